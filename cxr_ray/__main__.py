@@ -1,0 +1,33 @@
+"""`python -m cxr_ray STAGE [NAME]`: what dvc.yaml calls."""
+
+import argparse
+from importlib import import_module
+
+from cxr_ray import link, params
+from cxr_ray.errors import CxrError, plain_errors
+
+_NAMED_IN = {"download": "sources", "train": "networks", "tune": "tune"}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m cxr_ray", description="Run one stage.")
+    parser.add_argument("stage", choices=["link", *link.STAGE_MODULES])
+    parser.add_argument("name", nargs="?", help="the source, network or search to run")
+    arguments = parser.parse_args()
+    with plain_errors():
+        settings = params.load()
+        if arguments.stage == "link":
+            link.run(settings)
+            return
+        names = []
+        if section := _NAMED_IN.get(arguments.stage):
+            known = getattr(settings, section)
+            if arguments.name not in known:
+                raise CxrError(f"{arguments.stage} takes a name from `{section}`: {list(known)}")
+            names = [arguments.name]
+        link.follow_running_code()
+        import_module(link.STAGE_MODULES[arguments.stage]).run(settings, *names)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,203 @@
+"""The prepare stage: raw files become a manifest, shards of gray squares, and rejects."""
+
+import hashlib
+import re
+import shutil
+from collections import Counter, defaultdict
+from functools import partial
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cxr_ray import paths, tables
+from cxr_ray.cluster import map_shards, ray_session
+from cxr_ray.config import Params
+from cxr_ray.data.decode import Film, decode, read_file
+from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins, thumbnail
+from cxr_ray.data.locations import SAMPLE
+from cxr_ray.data.selection import Row, choose, draw_order
+from cxr_ray.data.sheet import normal
+from cxr_ray.data.sources import Candidate, Reject, list_source
+from cxr_ray.errors import CxrError, UnreadableFilm
+from cxr_ray.progress import printable
+
+FILMS_PER_SHARD = 128
+_NO_VALUE = re.compile(r"|-+|\?+|n/?a|nan|null|none|unknown|anon(ymous|ymi[sz]ed)?")
+
+
+class _Decoded(NamedTuple):
+    rows: list[Row]
+    thumbnails: tables.Films
+    rejects: list[Reject]
+
+
+def run(params: Params) -> None:
+    candidates, rejects = _list_sources(params)
+    _check_classes(params, [(film.source, film.label) for film in candidates], rejects)
+    shutil.rmtree(paths.IMAGES, ignore_errors=True)
+    shards = [
+        (paths.IMAGES.resolve() / f"part-{at:05}.parquet", candidates[start:][:FILMS_PER_SHARD])
+        for at, start in enumerate(range(0, len(candidates), FILMS_PER_SHARD))
+    ]
+    with ray_session(params.cluster):
+        work = partial(decode_shard, params, paths.RAW.resolve())
+        decoded = map_shards(work, shards, "prepare", params.cluster)
+    rows = [row for shard in decoded for row in shard.rows]
+    rejects += [reject for shard in decoded for reject in shard.rejects]
+    _check_unreadable(params, rows, rejects)
+
+    founders = find_twins(np.concatenate([shard.thumbnails for shard in decoded]))
+    for row, founder in zip(rows, founders, strict=True):
+        row["twin_id"] = rows[founder]["image_id"]
+    dropped = choose(rows, params)
+    kept = [row for row in rows if row["image_id"] not in dropped]
+    rejects += [
+        Reject(row["source"], row["path"], dropped[row["image_id"]])
+        for row in rows
+        if row["image_id"] in dropped
+    ]
+    _check_classes(params, [(row["source"], row["label"]) for row in kept], rejects)
+    for (path, _), shard in zip(shards, decoded, strict=True):
+        _remove_from_shard(path, [row["image_id"] not in dropped for row in shard.rows])
+    columns = {name: [row[name] for row in kept] for name in tables.MANIFEST.names}
+    tables.write_table(paths.MANIFEST, tables.MANIFEST, columns)
+    _write_rejects(rejects)
+    _summarise(params, kept, rejects)
+
+
+def _list_sources(params: Params) -> tuple[list[Candidate], list[Reject]]:
+    candidates: list[Candidate] = []
+    rejects: list[Reject] = []
+    for name, source in sorted(params.sources.items()):
+        listed, refused = list_source(name, source, paths.RAW / name, params.classes)
+        rejects += refused
+        seen: Counter[str] = Counter()
+        for film in sorted(listed, key=lambda film: draw_order(params.prepare.seed, film.image_id)):
+            seen[film.label] += 1
+            # A cap is exact after decoding. Until then spares stand by for films that drop out.
+            cap = source.caps.get(film.label)
+            if cap and seen[film.label] > 1.25 * cap + 20:
+                rejects.append(film.rejected(f"over the cap: {cap} {film.label}"))
+            else:
+                candidates.append(film)
+    return candidates, rejects
+
+
+def decode_shard(params: Params, raw: Path, shard: tuple[Path, list[Candidate]]) -> _Decoded:
+    path, candidates = shard
+    rows, films, rejects = [], [], []
+    for candidate in candidates:
+        try:
+            content = read_file(raw / candidate.source / candidate.path)
+            film = decode(content, params.image.size)
+        except UnreadableFilm as error:
+            rejects.append(candidate.rejected(str(error), unreadable=True))
+        else:
+            rows.append(_describe(params, candidate, content, film))
+            films.append(film.pixels)
+    if rows:
+        tables.write_shard(path, np.stack(films), image_id=[row["image_id"] for row in rows])
+    thumbnails = np.array([thumbnail(film) for film in films], np.uint8)
+    return _Decoded(rows, thumbnails.reshape(-1, THUMBNAIL_SIZE, THUMBNAIL_SIZE), rejects)
+
+
+def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) -> Row:
+    source = params.sources[candidate.source]
+
+    def detail(key: str, use_header: bool = True) -> str | None:
+        values = [candidate.details[key], film.header.get(key, "") if use_header else ""]
+        return next((value for value in map(normal, values) if not _NO_VALUE.fullmatch(value)), None)
+
+    patient, view, sex = detail("patient", source.patient_header), detail("view"), detail("sex")
+    age = re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(y|years?)?", detail("age") or "")
+    return {
+        "image_id": candidate.image_id,
+        "source": candidate.source,
+        "path": candidate.path.encode(errors="backslashreplace").decode(),
+        "label": candidate.label,
+        "patient_id": patient and source.patient_prefix + patient,
+        "external": source.external,
+        "synthetic": bool(SAMPLE.fullmatch(source.url)),
+        "file_sha256": hashlib.sha256(content).hexdigest(),
+        "pixel_sha256": hashlib.sha256(film.pixels).hexdigest(),
+        "width": film.width,
+        "height": film.height,
+        "format": film.format,
+        "file_bytes": len(content),
+        "view": view and view.upper(),
+        "sex": sex and {"male": "M", "female": "F"}.get(sex, sex.upper()),
+        "age": float(age[1].replace(",", ".")) if age else None,
+    }
+
+
+def _remove_from_shard(path: Path, keep: list[bool]) -> None:
+    if all(keep):
+        return
+    image_ids, pixels = tables.read_shard(path)
+    path.unlink()
+    if any(keep):
+        tables.write_shard(path, pixels[keep], image_id=list(compress(image_ids, keep)))
+
+
+def _check_unreadable(params: Params, rows: list[Row], rejects: list[Reject]) -> None:
+    for name in params.sources:
+        bad = [reject for reject in rejects if reject.source == name and reject.unreadable]
+        total = len(bad) + sum(row["source"] == name for row in rows)
+        if len(bad) > params.prepare.max_unreadable * total:
+            raise _refusal(
+                f"{len(bad)} of the {total} films in source {name} cannot be read, which is over "
+                f"prepare.max_unreadable ({params.prepare.max_unreadable:.0%}).",
+                rejects,
+            )
+
+
+def _check_classes(params: Params, films: list[tuple[str, str]], rejects: list[Reject]) -> None:
+    sizes = Counter(label for source, label in films if not params.sources[source].external)
+    for label in params.classes:
+        if not sizes[label]:
+            raise _refusal(
+                f"class {label!r} has no films. Check `classes` and each source's `labels`, "
+                "`table` and `filters`.",
+                rejects,
+            )
+    for name in params.sources.keys() - {source for source, _ in films}:
+        if not params.sources[name].external:
+            raise _refusal(f"source {name} gives no films.", rejects)
+
+
+def _refusal(message: str, rejects: list[Reject]) -> CxrError:
+    _write_rejects(rejects)
+    return CxrError("\n".join([message, *_reject_lines(rejects)]))
+
+
+def _write_rejects(rejects: list[Reject]) -> None:
+    rows = sorted(reject[:3] for reject in rejects)
+    tables.write_csv(paths.REJECTS, ["source", "path", "reason"], rows)
+
+
+def _reject_lines(rejects: list[Reject]) -> list[str]:
+    counts = Counter(f"{reject.source}: {reject.reason}" for reject in rejects)
+    lines = [f"  {count:>7,}  {printable(reason)}" for reason, count in counts.most_common(25)]
+    return [f"Not used ({paths.REJECTS} has each one):", *lines] if lines else []
+
+
+def _summarise(params: Params, kept: list[Row], rejects: list[Reject]) -> None:
+    by_source = defaultdict(list)
+    for row in kept:
+        by_source[row["source"]].append(row)
+    for name in params.sources:
+        rows = by_source[name]
+        sizes = Counter(row["label"] for row in rows)
+        counts = ", ".join(f"{sizes[label]:,} {printable(label)}" for label in params.classes)
+        print(f"{name}: {counts}{' (synthetic)' if any(r['synthetic'] for r in rows) else ''}")
+        if unnamed := sum(row["patient_id"] is None for row in rows):
+            print(
+                f"  No patient ids for {unnamed:,} of its {len(rows):,} films: "
+                "two films of one patient may fall on both sides of a split."
+            )
+    twins = [size for size in Counter(row["twin_id"] for row in kept).values() if size > 1]
+    print(f"Twins: {sum(twins):,} films in {len(twins):,} groups, which stay together.")
+    for line in _reject_lines(rejects):
+        print(line)

@@ -1,0 +1,74 @@
+"""Decides which decoded films are used, and which of them must stay together."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from cxr_ray.config import Params
+
+Row = dict[str, Any]
+EXTERNAL_OVERLAP = "external film left out"
+
+
+def draw_order(seed: int, image_id: str) -> bytes:
+    """A seeded rank of its own for each film: adding files does not reshuffle the others."""
+    return hashlib.sha256(f"{seed}/{image_id}".encode()).digest()
+
+
+def assign_groups(rows: Sequence[Row]) -> None:
+    """Gives films one `group_id` when a patient or a twin connects them."""
+    groups = DisjointSet(row["image_id"] for row in rows)
+    for column in ("patient_id", "twin_id"):
+        first: dict[str, str] = {}
+        for row in rows:
+            if row[column] is not None:
+                groups.merge(row["image_id"], first.setdefault(row[column], row["image_id"]))
+    names: dict[str, str] = {}
+    for row in rows:
+        row["group_id"] = names.setdefault(groups[row["image_id"]], row["image_id"])
+
+
+def choose(rows: Sequence[Row], params: Params) -> dict[str, str]:
+    """The reason for each film that is left out, by image id. Sets `group_id` on the rest."""
+    dropped: dict[str, str] = {}
+    ranked = sorted(rows, key=lambda row: draw_order(params.prepare.seed, row["image_id"]))
+
+    def remaining(external: bool | None = None) -> list[Row]:
+        kept = (row for row in ranked if row["image_id"] not in dropped)
+        return [row for row in kept if external in (None, row["external"])]
+
+    def drop(films: Iterable[Row], reason: str) -> None:
+        dropped.update((row["image_id"], reason) for row in films)
+
+    # Each side is judged alone: an external label never decides what is trained on.
+    for external in (False, True):
+        drop(_conflicting(remaining(external)), "twins have different labels")
+    for name, source in params.sources.items():
+        for label, cap in source.caps.items():
+            films = [row for row in remaining() if (row["source"], row["label"]) == (name, label)]
+            drop(films[cap:], f"over the cap: {cap} {label}")
+    if params.prepare.balance and (sizes := Counter(row["label"] for row in remaining(False))):
+        for label in sizes:
+            films = [row for row in remaining(False) if row["label"] == label]
+            drop(films[min(sizes.values()) :], "undersampled to balance")
+
+    assign_groups(rows)
+    trained = {row["group_id"] for row in remaining(False)}
+    drop(
+        (row for row in remaining(True) if row["group_id"] in trained),
+        f"{EXTERNAL_OVERLAP}: it has a twin or a patient in the training data",
+    )
+    # Again without the external films, so that they have no say in the split.
+    for external in (False, True):
+        assign_groups([row for row in rows if row["external"] == external])
+    return dropped
+
+
+def _conflicting(rows: Sequence[Row]) -> list[Row]:
+    labels = defaultdict(set)
+    for row in rows:
+        labels[row["twin_id"]].add(row["label"])
+    return [row for row in rows if len(labels[row["twin_id"]]) > 1]

@@ -1,0 +1,79 @@
+"""Reads a table of films from CSV or xlsx, as people save them."""
+
+import csv
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from zipfile import BadZipFile
+
+from charset_normalizer import from_bytes
+
+from cxr_ray.errors import CxrError
+
+_HEADER_WITHIN = 50
+
+
+def normal(text: str) -> str:
+    """How names, labels and ids are compared: without letter case or stray spaces."""
+    return " ".join(text.split()).casefold()
+
+
+def read_sheet(path: Path, columns: list[str]) -> list[tuple[int, dict[str, str]]]:
+    """Each row's number and its cells in `columns`, below the first row that names them all."""
+    wanted = {normal(column) for column in columns}
+    closest: list[str] = []
+    for grid, delimiter in _readings(path):
+        for above, cells in enumerate(grid[:_HEADER_WITHIN]):
+            header = [normal(cell) for cell in cells]
+            if wanted <= set(header):
+                return _rows(path, grid, above, columns, delimiter)
+            closest = max(closest, header, key=lambda row: (len(wanted & set(row)), len(row)))
+    raise CxrError(
+        f"{path.name} has no column {sorted(wanted - set(closest))}; its header is {closest}. "
+        "Check the source's `columns` and `filters`."
+    )
+
+
+def _readings(path: Path) -> Iterator[tuple[list[list[str]], str | None]]:
+    """The file as rows of cells: each sheet of a workbook, or text cut at each delimiter."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        from openpyxl import load_workbook
+
+        try:
+            workbook = load_workbook(path, data_only=True)
+        except (BadZipFile, KeyError) as error:
+            raise CxrError(f"{path.name} is not a whole xlsx workbook: {error}") from None
+        for sheet in workbook.worksheets:
+            yield [["" if cell is None else str(cell) for cell in row] for row in sheet.values], None
+        return
+    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise CxrError(f"{path.name} is not UTF-8, UTF-16 or Windows text: save it as CSV or xlsx")
+    for delimiter in ",;\t|":
+        lines = io.StringIO(str(text), newline="")
+        try:
+            yield list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)), delimiter
+        except csv.Error as error:
+            raise CxrError(f"{path.name} cannot be read as CSV: {error}") from None
+
+
+def _rows(
+    path: Path, grid: list[list[str]], above: int, columns: list[str], delimiter: str | None
+) -> list[tuple[int, dict[str, str]]]:
+    header = [normal(cell) for cell in grid[above]]
+    for column in columns:
+        if header.count(normal(column)) > 1:
+            raise CxrError(f"{path.name} has two columns named {column!r}: rename one")
+    place = {column: header.index(normal(column)) for column in columns}
+    rows = []
+    for number, cells in enumerate(grid[above + 1 :], start=above + 2):
+        if not "".join(cells).strip() or [normal(cell) for cell in cells] == header:
+            continue
+        if delimiter and "".join(cells[len(header) :]).strip():
+            raise CxrError(
+                f"{path.name}, row {number}, has more cells than the header: "
+                f"put quotes around values that hold {delimiter!r}"
+            )
+        padded = cells + [""] * len(header)
+        rows.append((number, {column: padded[at].strip() for column, at in place.items()}))
+    return rows

@@ -1,0 +1,24 @@
+"""Errors that a user can act on. They are shown as one message, without a traceback."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class CxrError(ValueError):
+    """Bad settings or input. The message names the cause."""
+
+
+class UnreadableFilm(CxrError):
+    """A file that holds no usable radiograph."""
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except (CxrError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)

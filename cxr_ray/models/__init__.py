@@ -1,0 +1,1 @@
+"""Networks, classical models and votes."""

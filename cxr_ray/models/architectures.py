@@ -1,0 +1,132 @@
+"""One family of networks: an optional pretrained backbone, then the layers in params.yaml."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cxr_ray.errors import CxrError
+from cxr_ray.models.layers import parse_layer
+from cxr_ray.models.preprocess import Normalise
+
+if TYPE_CHECKING:
+    from cxr_ray.config import Network
+
+
+class GrayConv(nn.Conv2d):
+    """Has weights for each colour but reads one gray plane: equal planes let them be summed."""
+
+    def forward(self, gray: Tensor) -> Tensor:
+        weight = self.weight.sum(1, keepdim=True)
+        return functional.conv2d(gray, weight, self.bias, padding=self.padding)
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, draws its mask from bulk random bytes, several times as fast as torch does."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not self.p or values.device.type != "cpu":
+            return super().forward(values)
+        return values * self.mask(values)
+
+    def mask(self, like: Tensor) -> Tensor:
+        width = 1 if (self.p * 256).is_integer() else 4  # bytes enough to hit the rate
+        generator = np.random.SFC64(int(torch.randint(2**62, ())))
+        draws = generator.random_raw(-(-like.numel() * width // 8)).view(f"u{width}")
+        kept = torch.from_numpy(draws[: like.numel()] >= int(self.p * 256**width))
+        return kept.as_strided(like.shape, like.stride()).to(like.dtype).mul_(1 / (1 - self.p))
+
+
+class Flatten(nn.Module):
+    """In channels-last order, as Keras does, which costs no copy."""
+
+    def __init__(self, average: bool, repeats: int) -> None:
+        super().__init__()
+        self.average, self.repeats = average, repeats
+
+    def forward(self, maps: Tensor) -> Tensor:
+        maps = maps.expand(-1, self.repeats, -1, -1) if self.repeats > 1 else maps
+        return maps.mean((2, 3)) if self.average else maps.permute(0, 2, 3, 1).flatten(1)
+
+
+class Classifier(nn.Module):
+    """`frozen` is the same in every fold, so its outputs can be shared; `trained` is not."""
+
+    def __init__(self, settings: "Network", class_count: int, pretrained: bool = True) -> None:
+        super().__init__()
+        frozen: list[nn.Module] = [Normalise()]
+        tuned: list[nn.Module] = []
+        if settings.backbone:
+            from cxr_ray.models.backbones import backbone_blocks
+
+            frozen, tuned = backbone_blocks(settings, pretrained)
+        self.frozen = nn.Sequential(*frozen).requires_grad_(False).eval()
+        self.trained = nn.Sequential(*tuned).eval()
+        self.head_start = len(tuned)
+        self.penalties: dict[int, float] = {}
+        self._add_layers(settings, class_count)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.eval()
+
+    def _add_layers(self, settings: "Network", class_count: int) -> None:
+        blank = torch.zeros(1, settings.input_size, settings.input_size, dtype=torch.uint8)
+        with torch.no_grad():
+            _, width, side, _ = self.trained(self.frozen(blank)).shape
+        gray = not settings.backbone
+        width = settings.channels if gray else width
+        border = int(settings.padding == "same")
+        for layer in map(parse_layer, settings.layers):
+            if layer.kind in ("conv", "dense"):
+                units = layer.units or settings.dense_units
+                if layer.l2:
+                    self.penalties[len(self.trained)] = layer.l2
+                if layer.kind == "dense":
+                    self.trained.append(nn.Linear(width, units))
+                else:
+                    convolution = GrayConv if gray else nn.Conv2d
+                    self.trained.append(convolution(width, units, 3, padding=border))
+                    side += 2 * border - 2
+                self.trained.append(nn.ReLU(inplace=True))
+                width, gray = units, False
+            elif layer.kind == "pool":
+                # Pooling before the ReLU gives the same values, and leaves it a quarter of them.
+                last = len(self.trained)
+                after_relu = last > self.head_start and isinstance(self.trained[-1], nn.ReLU)
+                self.trained.insert(last - after_relu, nn.MaxPool2d(2))
+                side //= 2
+            elif layer.kind == "dropout":
+                self.trained.append(Dropout(settings.dropout if layer.rate is None else layer.rate))
+            else:
+                self.joint = len(self.trained)
+                self.trained.append(Flatten(layer.kind == "average", width if gray else 1))
+                width, gray = width * (1 if layer.kind == "average" else side * side), False
+            if side < 1:
+                raise CxrError("input_size: too small for the layers after this backbone")
+        self.trained.append(nn.Linear(width, 1 if class_count == 2 else class_count))
+
+    def initialise(self) -> None:
+        """Keras's starting weights, for all but the backbone."""
+        for layer in self.trained[self.head_start :]:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+
+    def train(self, mode: bool = True) -> "Classifier":
+        self.training = mode
+        self.trained.train(mode)
+        return self
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """One logit a class, from uint8 films at the input size or from `frozen`'s outputs."""
+        return self.logits(self.trained(inputs if inputs.is_floating_point() else self.frozen(inputs)))
+
+    @staticmethod
+    def logits(outputs: Tensor) -> Tensor:
+        # One sigmoid unit is a softmax over (0, z).
+        return functional.pad(outputs, (1, 0)) if outputs.shape[1] == 1 else outputs
+
+    def penalty(self) -> Tensor | int:
+        weights = ((self.trained.get_parameter(f"{at}.weight"), l2) for at, l2 in self.penalties.items())
+        return sum(l2 * weight.square().sum() for weight, l2 in weights)

@@ -1,0 +1,193 @@
+"""The training loop for one fold. It takes arrays and needs only torch, torchvision and numpy."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from cxr_ray.errors import CxrError
+from cxr_ray.models.architectures import Classifier
+from cxr_ray.models.hardware import uses_bfloat16
+from cxr_ray.models.optimizers import OPTIMIZERS, SCHEDULES
+
+if TYPE_CHECKING:
+    from cxr_ray.config import Network
+
+Indices = NDArray[np.intp]
+Epoch = dict[str, float]
+
+
+class Diverged(CxrError):
+    """The loss is no longer a number."""
+
+
+class Rows:
+    """Labelled inputs in chunks, which may be read-only and shared with other processes.
+
+    A chunk holds uint8 films (row, y, x) or a frozen backbone's outputs (row, y, x, channel).
+    """
+
+    def __init__(self, chunks: Sequence[NDArray[Any]], labels: Indices, device: torch.device):
+        self.labels, self.device = labels, device
+        self.rows = [row for chunk in chunks for row in chunk]
+        self.resident: Tensor | None = None
+        size = sum(chunk.nbytes for chunk in chunks)
+        if device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4:
+            self.resident = torch.cat([torch.tensor(chunk, device=device) for chunk in chunks])
+
+    def batch(self, indices: Indices) -> tuple[Tensor, Tensor]:
+        if self.resident is None:
+            inputs = self._move(np.stack([self.rows[index] for index in indices]))
+        else:
+            inputs = self.resident[self._move(indices)]
+        inputs = inputs.permute(0, 3, 1, 2) if inputs.ndim == 4 else inputs
+        return inputs, self._move(self.labels[indices])
+
+    def _move(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(self.device, non_blocking=True)
+
+
+def kept_epoch(history: Sequence[Epoch], patience: int | None) -> Epoch:
+    """The epoch whose weights a run with this history ends up with."""
+    return min(history, key=lambda epoch: epoch["val_loss"]) if patience else history[-1]
+
+
+def save_whole(state: dict[str, Any], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    torch.save(state, path.with_suffix(".partial"))
+    path.with_suffix(".partial").replace(path)
+
+
+class Fit:
+    """Trains `model` in place. With a `checkpoint`, it goes on from the step last saved there."""
+
+    def __init__(
+        self,
+        model: Classifier,
+        settings: "Network",
+        rows: Rows,
+        train: Indices,
+        val: Indices,
+        fold: int = 0,
+        checkpoint: Path | None = None,
+    ) -> None:
+        self.settings, self.rows, self.train, self.val = settings, rows, train, val
+        self.fold, self.checkpoint = fold, checkpoint
+        self._seed(0)
+        model.initialise()
+        self.model = model.to(rows.device)
+        self.weights = list(model.trained.parameters())
+        self.optimizer = OPTIMIZERS[settings.optimizer](self.weights, lr=settings.learning_rate)
+        self.bfloat16 = uses_bfloat16(settings.precision, rows.device)
+        # A last row on its own joins the batch before it: batch norm cannot learn from one.
+        self.cuts = list(range(settings.batch_size, len(train) - 1, settings.batch_size))
+        self.class_weights = None
+        if settings.class_weights:
+            sizes = np.bincount(rows.labels[train])
+            balanced = sizes.mean() / sizes
+            self.class_weights = torch.tensor(balanced, dtype=torch.float32, device=rows.device)
+
+        self.step = 0
+        self.history: list[Epoch] = []
+        self.sums = torch.zeros(2, device=rows.device)  # this epoch's loss and right answers
+        self.best: dict[str, Tensor] = {}
+        self.next_save = time.monotonic() + 2
+        if checkpoint and checkpoint.exists():
+            state = torch.load(checkpoint, rows.device, weights_only=True)
+            model.trained.load_state_dict(state["model"])
+            self.optimizer.load_state_dict(state["optimizer"])
+            self.step, self.history, self.sums, self.best = state["progress"]
+
+    @property
+    def done(self) -> float:
+        return self.step / (self.settings.epochs * (len(self.cuts) + 1))
+
+    def epochs(self, on_step: Callable[[], None] = lambda: None) -> Iterator[Epoch]:
+        """Yields each epoch's figures, earlier runs' first, and leaves the kept weights in place."""
+        yield from list(self.history)
+        patience = self.settings.patience
+        while len(self.history) < self.settings.epochs:
+            epoch = len(self.history)
+            if epoch and patience and epoch - kept_epoch(self.history, patience)["epoch"] >= patience:
+                break
+            order = np.random.default_rng([self.settings.seed, self.fold, epoch])
+            batches = np.split(order.permutation(self.train), self.cuts)
+            self.model.train()
+            for batch in batches[self.step - epoch * len(batches) :]:
+                self._learn(batch)
+                on_step()
+                self._save_when_due()
+            self._close_epoch()
+            yield self.history[-1]
+        if self.best:
+            self.model.trained.load_state_dict(self.best)
+
+    @torch.no_grad()
+    def logits(self, indices: Indices) -> Tensor:
+        self.model.eval()
+        size = self.settings.batch_size
+        batches = np.split(indices, range(size, len(indices), size))
+        return torch.cat([self.model(self.rows.batch(batch)[0]) for batch in batches]).cpu()
+
+    def _seed(self, step: int) -> None:
+        """Every step has its own seed, so a resumed run draws what an unbroken one would."""
+        seed = hash((self.settings.seed, self.fold, step)) % 2**63
+        torch.default_generator.manual_seed(seed)
+        if self.rows.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _learn(self, batch: Indices) -> None:
+        rate = self.settings.learning_rate * SCHEDULES[self.settings.schedule](self.done)
+        self.optimizer.param_groups[0]["lr"] = rate
+        self.step += 1
+        self._seed(self.step)
+        inputs, labels = self.rows.batch(batch)
+        with torch.autocast(self.rows.device.type, torch.bfloat16, enabled=self.bfloat16):
+            logits = self.model(inputs).float()
+        loss = functional.cross_entropy(logits, labels, self.class_weights, reduction="sum")
+        self.optimizer.zero_grad()
+        (loss / len(batch) + self.model.penalty()).backward()  # type: ignore[no-untyped-call]
+        with torch.no_grad():
+            if self.settings.weight_decay:
+                torch._foreach_mul_(self.weights, 1 - rate * self.settings.weight_decay)
+            self.sums += torch.stack([loss, (logits.argmax(1) == labels).sum()])
+        self.optimizer.step()
+
+    def _close_epoch(self) -> None:
+        logits, labels = self.logits(self.val), torch.from_numpy(self.rows.labels[self.val])
+        weights = None if self.class_weights is None else self.class_weights.cpu()
+        loss, accuracy = (self.sums / len(self.train)).tolist()
+        epoch = {
+            "epoch": len(self.history) + 1,
+            "loss": loss,
+            "accuracy": accuracy,
+            "val_loss": functional.cross_entropy(logits, labels, weights).item(),
+            "val_accuracy": (logits.argmax(1) == labels).double().mean().item(),
+        }
+        if not math.isfinite(loss + epoch["val_loss"]):
+            raise Diverged(f"learning_rate: the loss diverged in epoch {epoch['epoch']}; lower it")
+        self.history.append(epoch)
+        self.sums.zero_()
+        if self.settings.patience and kept_epoch(self.history, self.settings.patience) is epoch:
+            self.best = deepcopy(self.model.trained.state_dict())
+
+    def _save_when_due(self) -> None:
+        started = time.monotonic()
+        if not self.checkpoint or started < self.next_save:
+            return
+        state = {
+            "model": self.model.trained.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "progress": (self.step, self.history, self.sums, self.best),
+        }
+        save_whole(state, self.checkpoint)
+        # As often as costs 1% of the time.
+        self.next_save = started + max(2, 100 * (time.monotonic() - started))

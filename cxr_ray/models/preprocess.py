@@ -1,0 +1,38 @@
+"""From stored gray squares to a network's input, for training, prediction and export alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torchvision.transforms.v2 import functional as transforms
+
+
+def resize(films: Tensor, side: int) -> Tensor:
+    """Anti-aliased, uint8 to uint8. By way of floats, so that every processor and ONNX agree."""
+    resized: Tensor = transforms.resize(films[:, None].float(), [side, side], antialias=True)
+    return resized[:, 0].round().to(torch.uint8)
+
+
+def resize_films(films: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
+    if films.shape[1:] == (side, side):
+        return films
+    blocks = (torch.tensor(films[start : start + 32]) for start in range(0, len(films), 32))
+    return np.concatenate([resize(block, side).numpy() for block in blocks])
+
+
+class Normalise(nn.Module):
+    """uint8 films to channels-last floats in [0, 1], then to a backbone's own mean and spread."""
+
+    def __init__(self, mean: Sequence[float] = (), std: Sequence[float] = ()) -> None:
+        super().__init__()
+        self.mean, self.std = list(mean), list(std)
+
+    def forward(self, films: Tensor) -> Tensor:
+        gray: Tensor = transforms.to_dtype(films, torch.float32, scale=True)
+        if not self.mean:
+            return gray[..., None].permute(0, 3, 1, 2)
+        colour = gray[:, None].expand(-1, len(self.mean), -1, -1)
+        normalised: Tensor = transforms.normalize(colour, self.mean, self.std)
+        return normalised.contiguous(memory_format=torch.channels_last)

@@ -1,0 +1,116 @@
+# Settings are in params.yaml. This file is the same in every project.
+stages:
+  # Links to the installed code and to local sources, so that DVC sees them change.
+  link:
+    cmd: python -m cxr_ray link
+    params: [sources]
+    outs:
+      - .cxr-ray/links:
+          cache: false
+
+  download:
+    foreach: ${sources}
+    do:
+      cmd: python -m cxr_ray download '${key}'
+      deps:
+        - .cxr-ray/links/code/download
+        - .cxr-ray/links/sources/${key}
+      params:
+        - sources.${key}.url
+        - sources.${key}.checksum
+      outs:
+        - data/raw/${key}
+
+  prepare:
+    cmd: python -m cxr_ray prepare
+    deps: [.cxr-ray/links/code/prepare, data/raw]
+    params: [classes, sources, image, prepare]
+    outs: [data/manifest.parquet, data/rejects.csv, data/images]
+
+  split:
+    cmd: python -m cxr_ray split
+    deps: [.cxr-ray/links/code/split, data/manifest.parquet]
+    params: [split]
+    outs: [data/split.parquet]
+
+  augment:
+    cmd: python -m cxr_ray augment
+    deps: [.cxr-ray/links/code/augment, data/images, data/split.parquet]
+    params: [augment]
+    outs: [data/augmented]
+
+  tune:
+    foreach: ${tune}
+    do:
+      cmd: python -m cxr_ray tune '${key}'
+      deps: [.cxr-ray/links/code/tune, data/split.parquet, data/augmented]
+      params:
+        - classes
+        - tune.${key}
+        - networks.${item.network}
+      outs:
+        - runs/tune/${key}
+
+  train:
+    foreach: ${networks}
+    do:
+      cmd: python -m cxr_ray train '${key}'
+      deps: [.cxr-ray/links/code/train, data/images, data/split.parquet, data/augmented]
+      params:
+        - classes
+        - networks.${key}
+      outs:
+        - runs/networks/${key}
+
+  baselines:
+    cmd: python -m cxr_ray baselines
+    deps: [.cxr-ray/links/code/baselines, data/images, data/split.parquet, runs/networks]
+    params: [classes, baselines, ensembles]
+    outs: [runs/baselines, runs/ensembles]
+
+  audit:
+    cmd: python -m cxr_ray audit
+    deps: [.cxr-ray/links/code/audit, data/manifest.parquet, data/images, data/split.parquet]
+    params: [classes, split]
+    outs: [runs/audit]
+
+  evaluate:
+    cmd: python -m cxr_ray evaluate
+    deps:
+      - .cxr-ray/links/code/evaluate
+      - data/manifest.parquet
+      - data/rejects.csv
+      - data/images
+      - data/split.parquet
+      - data/augmented
+      - runs/networks
+      - runs/baselines
+      - runs/ensembles
+      - runs/audit
+    # The report lists every setting.
+    params:
+      [classes, sources, image, prepare, split, augment, networks, baselines, ensembles, evaluate]
+    outs: [reports/report.html, reports/plots]
+    metrics:
+      - metrics.json:
+          cache: false
+
+plots:
+  - Confusion matrix:
+      template: confusion
+      x: actual
+      y:
+        reports/plots/confusion.csv: predicted
+  - ROC:
+      template: simple
+      x: false_positive_rate
+      y:
+        reports/plots/roc.csv: true_positive_rate
+  - Loss:
+      x: epoch
+      y:
+        reports/plots/learning.csv: [loss, val_loss]
+  - Accuracy:
+      x: epoch
+      y:
+        reports/plots/learning.csv: [accuracy, val_accuracy]

@@ -1,0 +1,15 @@
+about: The main study's network, shrunk, on 300 synthetic phantoms.
+needs: two cores for about two minutes; no network.
+notes: The phantoms show no real disease, and scores on them say nothing about patients.
+sources:
+  sample:
+    url: sample
+    table: metadata.csv
+    columns: {patient: patient, view: view, sex: sex, age: age}
+networks:
+  cnn:
+    input_size: 32
+    learning_rate: 2.0e-3
+    schedule: one-cycle
+    epochs: 4
+    patience: 3
