@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cxr_ray import __version__
 from cxr_ray.errors import plain_errors
+from cxr_ray.startup import relax_collector
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -56,6 +57,7 @@ def _list_recipes() -> None:
 
 
 def main() -> None:
+    relax_collector()
     arguments = _parser().parse_args()
     with plain_errors():
         if arguments.command == "predict":

@@ -125,3 +125,22 @@ def map_shards(
                 raise result
             bar.update()
     return [results[index] for index in range(len(items))]
+
+
+def run_tasks(
+    task: Any, arguments: Sequence[tuple[Any, ...]], title: str, settings: Cluster
+) -> Iterator[tuple[int, Any]]:
+    """For work on objects already in Ray's store. Yields each call's index and its references."""
+    import ray
+
+    waiting = list(enumerate(arguments))[::-1]
+    running: dict[Any, tuple[int, Any]] = {}
+    with progress_bar(title, len(waiting), "task", delay=8) as bar:
+        while waiting or running:
+            while waiting and len(running) < usable_cpus(settings):
+                index, own = waiting.pop()
+                references = task.remote(*own)
+                running[references[-1]] = index, references
+            (finished,), _ = ray.wait(list(running), fetch_local=False)
+            yield running.pop(finished)
+            bar.update()

@@ -131,6 +131,9 @@ class Network(Section):
     padding: Literal["valid", "same"] = setting("valid", "valid or same")
     channels: Literal[1, 3] = setting(3, "1, or 3 to read gray as equal red, green and blue")
     input_size: Pixels = setting(224, "Side that the network sees, up to image.size")
+    centre: bool = setting(
+        False, "Pixels are divided by 255; true then takes them to -2 to 2, which learns faster"
+    )
     dense_units: Count = setting(64, "For `dense` without a number", le=65536)
     dropout: Share = setting(0.25, "For `dropout` without a rate")
     optimizer: Optimizer = setting(
@@ -143,6 +146,12 @@ class Network(Section):
     weight_decay: Number = setting(0.0, "Decoupled from the gradient, as in Keras", ge=0)
     batch_size: Count = setting(32, "Rows a step")
     epochs: Count = setting(300, "Most passes over the augmented rows")
+    rows_per_film: Count | None = setting(
+        None, "Each epoch takes only this many of a film's rows, in turn; null for all"
+    )
+    plain_epochs: Whole = setting(
+        0, "How many epochs, at the end, use only the original films. The schedule restarts there"
+    )
     patience: Count | None = setting(
         20,
         "Stop after this many epochs with no lower validation loss, and keep the best weights.\n"
@@ -158,6 +167,8 @@ class Network(Section):
     def _buildable(self) -> Self:
         if not self.backbone and (self.weights or self.trainable_layers is not None):
             raise ValueError("`weights` and `trainable_layers` need a `backbone`")
+        if self.plain_epochs > self.epochs:
+            raise ValueError(f"`plain_epochs` takes at most `epochs`, {self.epochs}")
         check_layers(self.layers, None if self.backbone else self.input_size, self.padding)
         return self
 

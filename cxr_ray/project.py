@@ -42,7 +42,9 @@ def init(folder: Path, recipe_name: str | None, data: Path | None, sources: list
         raise CxrError(f"{folder} is a file; init takes a new or empty folder")
     for taken in (*_OWN_FILES, ".git", "dvc.lock", *paths.OUTPUTS):
         if (folder / taken).exists() or (folder / taken).is_symlink():
-            raise CxrError(f"{folder / taken} exists, and init overwrites nothing: use a new folder")
+            raise CxrError(
+                f"{folder / taken} exists, and init overwrites nothing: use a new folder"
+            )
     recipe = load_recipe(recipe_name or ("own-data" if data else "sample"))
     settings = recipe.settings
     if data:

@@ -1,8 +1,6 @@
 """The tables that stages hand each other: their schemas, and checked reads and writes."""
 
-import csv
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -124,19 +122,3 @@ def read_films(folder: Path, image_ids: Sequence[str]) -> Films:
             films = zip(*read_shard(path), strict=True)
             found |= {image_id: film.copy() for image_id, film in films if image_id in wanted}
     return np.stack([found[image_id] for image_id in image_ids])
-
-
-def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """CSV in which text stays text: a spreadsheet would run a cell that starts with = + - or @."""
-
-    def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        csv.writer(file).writerows([as_text(cell) for cell in row] for row in (header, *rows))
-
-
-def read_csv(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))

@@ -3,8 +3,10 @@ needs: two cores for about 20 minutes.
 extends: [binary-cnn]
 networks:
   cnn:
-    input_size: 32
+    input_size: 64
+    centre: true
     learning_rate: 2.0e-3
     schedule: one-cycle
-    epochs: 4
-    patience: 3
+    epochs: 7
+    plain_epochs: 6
+    patience: 7

@@ -9,7 +9,8 @@ sources:
 networks:
   cnn:
     input_size: 32
+    centre: true
     learning_rate: 2.0e-3
     schedule: one-cycle
-    epochs: 4
+    epochs: 2
     patience: 3

@@ -52,8 +52,8 @@ def _obtain(name: str, source: Source, staging: Path) -> Path:
         _check_pin(name, source, origin)
     if origin.is_file():
         unpack(origin, films, f"source {name}")
-    elif local:
-        _copy(local, films)
+    elif not origin.is_relative_to(staging):
+        _copy(origin, films)
     else:
         return origin
     return films

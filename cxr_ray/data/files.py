@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 _SYSTEM = re.compile(r"\..*|__macosx|thumbs\.db|desktop\.ini|dicomdir|@eadir", re.IGNORECASE)
@@ -52,5 +53,6 @@ def label_folders(films: Iterable[str]) -> tuple[list[str], dict[str, list[str]]
         film: [part for part in PurePosixPath(film).parent.parts if not _STRUCTURE.fullmatch(part)]
         for film in films
     }
-    shared = list(os.path.commonprefix([parts for parts in folders.values() if parts]))
+    levels = zip(*(parts for parts in folders.values() if parts), strict=False)
+    shared = [level[0] for level in takewhile(lambda names: len(set(names)) == 1, levels)]
     return shared, {film: parts[len(shared) :] for film, parts in folders.items()}

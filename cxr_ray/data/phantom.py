@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from cxr_ray.csv_files import write_csv
 from cxr_ray.errors import CxrError
-from cxr_ray.tables import write_csv
 
 LABELS = ("normal", "covid", "pneumonia")
 _DEFAULTS = {"films": 300, "classes": 2, "seed": 0, "shortcut": 0}

@@ -14,6 +14,7 @@ import numpy as np
 from cxr_ray import paths, tables
 from cxr_ray.cluster import map_shards, ray_session
 from cxr_ray.config import Params
+from cxr_ray.csv_files import write_csv
 from cxr_ray.data.decode import Film, decode, read_file
 from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins, thumbnail
 from cxr_ray.data.locations import SAMPLE
@@ -108,7 +109,9 @@ def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) 
 
     def detail(key: str, use_header: bool = True) -> str | None:
         values = [candidate.details[key], film.header.get(key, "") if use_header else ""]
-        return next((value for value in map(normal, values) if not _NO_VALUE.fullmatch(value)), None)
+        return next(
+            (value for value in map(normal, values) if not _NO_VALUE.fullmatch(value)), None
+        )
 
     patient, view, sex = detail("patient", source.patient_header), detail("view"), detail("sex")
     age = re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(y|years?)?", detail("age") or "")
@@ -174,7 +177,7 @@ def _refusal(message: str, rejects: list[Reject]) -> CxrError:
 
 def _write_rejects(rejects: list[Reject]) -> None:
     rows = sorted(reject[:3] for reject in rejects)
-    tables.write_csv(paths.REJECTS, ["source", "path", "reason"], rows)
+    write_csv(paths.REJECTS, ["source", "path", "reason"], rows)
 
 
 def _reject_lines(rejects: list[Reject]) -> list[str]:

@@ -44,7 +44,10 @@ def _readings(path: Path) -> Iterator[tuple[list[list[str]], str | None]]:
         except (BadZipFile, KeyError) as error:
             raise CxrError(f"{path.name} is not a whole xlsx workbook: {error}") from None
         for sheet in workbook.worksheets:
-            yield [["" if cell is None else str(cell) for cell in row] for row in sheet.values], None
+            yield (
+                [["" if cell is None else str(cell) for cell in row] for row in sheet.values],
+                None,
+            )
         return
     text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if text is None:
@@ -74,6 +77,8 @@ def _rows(
                 f"{path.name}, row {number}, has more cells than the header: "
                 f"put quotes around values that hold {delimiter!r}"
             )
+        if delimiter and any("\n" in cells[at].strip() for at in place.values() if at < len(cells)):
+            raise CxrError(f"{path.name}, row {number}, runs on over lines: close its quote")
         padded = cells + [""] * len(header)
         rows.append((number, {column: padded[at].strip() for column, at in place.items()}))
     return rows

@@ -121,7 +121,9 @@ class _Lister:
         for number, cells in read_sheet(self._find_table(table), wanted):
             written = cells[columns.file]
             key = _file_key(written)
-            files = by_key.get(key) or by_key.get(str(PurePosixPath(key or "-").with_suffix("")), [])
+            files = by_key.get(key) or by_key.get(
+                str(PurePosixPath(key or "-").with_suffix("")), []
+            )
             # Where names differ only in letter case, the exact one is meant.
             files = [file for file in files if f"/{file}".endswith(f"/{written}")] or files
             if len(files) == 1:

@@ -73,6 +73,8 @@ def assign_folds(labels: NDArray[Any], groups: NDArray[Any], settings: Split) ->
 def _deal(labels: NDArray[Any], groups: NDArray[Any], parts: int) -> NDArray[np.int64]:
     part = np.zeros(len(labels), np.int64)
     with warnings.catch_warnings(action="ignore"):  # of small classes, which the caller refuses
-        for index, (_, rows) in enumerate(StratifiedGroupKFold(parts).split(labels, labels, groups)):
+        for index, (_, rows) in enumerate(
+            StratifiedGroupKFold(parts).split(labels, labels, groups)
+        ):
             part[rows] = index
     return part

@@ -1,5 +1,6 @@
 """One family of networks: an optional pretrained backbone, then the layers in params.yaml."""
 
+from copy import deepcopy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,7 +57,9 @@ class Classifier(nn.Module):
 
     def __init__(self, settings: "Network", class_count: int, pretrained: bool = True) -> None:
         super().__init__()
-        frozen: list[nn.Module] = [Normalise()]
+        frozen: list[nn.Module] = [
+            Normalise([0.5], [0.25]) if settings.centre else Normalise([0], [1])
+        ]
         tuned: list[nn.Module] = []
         if settings.backbone:
             from cxr_ray.models.backbones import backbone_blocks
@@ -65,15 +68,23 @@ class Classifier(nn.Module):
         self.frozen = nn.Sequential(*frozen).requires_grad_(False).eval()
         self.trained = nn.Sequential(*tuned).eval()
         self.head_start = len(tuned)
-        self.penalties: dict[int, float] = {}
-        self._add_layers(settings, class_count)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.eval()
-
-    def _add_layers(self, settings: "Network", class_count: int) -> None:
+        self.class_count = class_count
         blank = torch.zeros(1, settings.input_size, settings.input_size, dtype=torch.uint8)
         with torch.no_grad():
-            _, width, side, _ = self.trained(self.frozen(blank)).shape
+            self.frozen_bytes = (outputs := self.frozen(blank)).nbytes
+            self.backbone_shape = self.trained(outputs).shape
+        self._add_layers(settings)
+
+    def with_head(self, settings: "Network") -> "Classifier":
+        """A copy to train: the same backbone, under new layers."""
+        copy = deepcopy(self, {id(self.frozen): self.frozen})
+        del copy.trained[self.head_start :]
+        copy._add_layers(settings)
+        return copy
+
+    def _add_layers(self, settings: "Network") -> None:
+        self.penalties: dict[int, float] = {}
+        _, width, side, _ = self.backbone_shape
         gray = not settings.backbone
         width = settings.channels if gray else width
         border = int(settings.padding == "same")
@@ -99,12 +110,12 @@ class Classifier(nn.Module):
             elif layer.kind == "dropout":
                 self.trained.append(Dropout(settings.dropout if layer.rate is None else layer.rate))
             else:
-                self.joint = len(self.trained)
                 self.trained.append(Flatten(layer.kind == "average", width if gray else 1))
                 width, gray = width * (1 if layer.kind == "average" else side * side), False
             if side < 1:
                 raise CxrError("input_size: too small for the layers after this backbone")
-        self.trained.append(nn.Linear(width, 1 if class_count == 2 else class_count))
+        self.trained.append(nn.Linear(width, 1 if self.class_count == 2 else self.class_count))
+        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
     def initialise(self) -> None:
         """Keras's starting weights, for all but the backbone."""
@@ -120,7 +131,13 @@ class Classifier(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """One logit a class, from uint8 films at the input size or from `frozen`'s outputs."""
-        return self.logits(self.trained(inputs if inputs.is_floating_point() else self.frozen(inputs)))
+        return self.logits(self.trained[-1](self.features(inputs)))
+
+    def features(self, inputs: Tensor) -> Tensor:
+        values: Tensor = inputs if inputs.is_floating_point() else self.frozen(inputs)
+        for layer in list(self.trained)[:-1]:
+            values = layer(values)
+        return values
 
     @staticmethod
     def logits(outputs: Tensor) -> Tensor:
@@ -128,5 +145,7 @@ class Classifier(nn.Module):
         return functional.pad(outputs, (1, 0)) if outputs.shape[1] == 1 else outputs
 
     def penalty(self) -> Tensor | int:
-        weights = ((self.trained.get_parameter(f"{at}.weight"), l2) for at, l2 in self.penalties.items())
+        weights = (
+            (self.trained.get_parameter(f"{at}.weight"), l2) for at, l2 in self.penalties.items()
+        )
         return sum(l2 * weight.square().sum() for weight, l2 in weights)

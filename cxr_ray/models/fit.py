@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,33 @@ Epoch = dict[str, float]
 
 class Diverged(CxrError):
     """The loss is no longer a number."""
+
+
+class Fold(NamedTuple):
+    """Positions in `Rows`."""
+
+    number: int
+    train: Indices  # by film and variant; variant 0 is the original
+    val: Indices
+
+    def training_rows(self, settings: "Network", epoch: int) -> Indices:
+        """One epoch's rows, in its order."""
+        films, variants = self.train.shape
+        if epoch >= settings.epochs - settings.plain_epochs:
+            rows = self.train[:, 0]
+        else:
+            count = self._rows_per_film(settings)
+            turns = np.arange(films)[:, None] + self.number + epoch * count + np.arange(count)
+            rows = np.take_along_axis(self.train, turns % variants, axis=1).ravel()
+        return np.random.default_rng([settings.seed, self.number, epoch]).permutation(rows)
+
+    def images_seen(self, settings: "Network", epochs: int) -> int:
+        augmented = min(epochs, settings.epochs - settings.plain_epochs)
+        return len(self.train) * (augmented * self._rows_per_film(settings) + epochs - augmented)
+
+    def _rows_per_film(self, settings: "Network") -> int:
+        variants: int = self.train.shape[1]
+        return min(settings.rows_per_film or variants, variants)
 
 
 class Rows:
@@ -74,28 +101,23 @@ class Fit:
         model: Classifier,
         settings: "Network",
         rows: Rows,
-        train: Indices,
-        val: Indices,
-        fold: int = 0,
+        fold: Fold,
         checkpoint: Path | None = None,
     ) -> None:
-        self.settings, self.rows, self.train, self.val = settings, rows, train, val
-        self.fold, self.checkpoint = fold, checkpoint
-        self._seed(0)
+        self.settings, self.rows, self.fold, self.checkpoint = settings, rows, fold, checkpoint
+        self.seen = 0  # images so far
+        self._seed()
         model.initialise()
         self.model = model.to(rows.device)
         self.weights = list(model.trained.parameters())
         self.optimizer = OPTIMIZERS[settings.optimizer](self.weights, lr=settings.learning_rate)
         self.bfloat16 = uses_bfloat16(settings.precision, rows.device)
-        # A last row on its own joins the batch before it: batch norm cannot learn from one.
-        self.cuts = list(range(settings.batch_size, len(train) - 1, settings.batch_size))
         self.class_weights = None
         if settings.class_weights:
-            sizes = np.bincount(rows.labels[train])
+            sizes = np.bincount(rows.labels[fold.train[:, 0]])
             balanced = sizes.mean() / sizes
             self.class_weights = torch.tensor(balanced, dtype=torch.float32, device=rows.device)
 
-        self.step = 0
         self.history: list[Epoch] = []
         self.sums = torch.zeros(2, device=rows.device)  # this epoch's loss and right answers
         self.best: dict[str, Tensor] = {}
@@ -104,28 +126,31 @@ class Fit:
             state = torch.load(checkpoint, rows.device, weights_only=True)
             model.trained.load_state_dict(state["model"])
             self.optimizer.load_state_dict(state["optimizer"])
-            self.step, self.history, self.sums, self.best = state["progress"]
+            self.seen, self.history, self.sums, self.best = state["progress"]
 
     @property
     def done(self) -> float:
-        return self.step / (self.settings.epochs * (len(self.cuts) + 1))
+        return self.seen / self.fold.images_seen(self.settings, self.settings.epochs)
 
     def epochs(self, on_step: Callable[[], None] = lambda: None) -> Iterator[Epoch]:
-        """Yields each epoch's figures, earlier runs' first, and leaves the kept weights in place."""
+        """Yields every epoch's figures, from the first, and leaves the kept weights in place."""
         yield from list(self.history)
         patience = self.settings.patience
         while len(self.history) < self.settings.epochs:
             epoch = len(self.history)
-            if epoch and patience and epoch - kept_epoch(self.history, patience)["epoch"] >= patience:
+            stale = epoch - kept_epoch(self.history, patience)["epoch"] if epoch else 0
+            if patience and stale >= patience:
                 break
-            order = np.random.default_rng([self.settings.seed, self.fold, epoch])
-            batches = np.split(order.permutation(self.train), self.cuts)
+            order = self.fold.training_rows(self.settings, epoch)
+            left = order[self.seen - self.fold.images_seen(self.settings, epoch) :]
+            # A last row on its own joins the batch before it: batch norm cannot learn from one.
+            cuts = range(self.settings.batch_size, len(left) - 1, self.settings.batch_size)
             self.model.train()
-            for batch in batches[self.step - epoch * len(batches) :]:
+            for batch in np.split(left, cuts) if len(left) else []:
                 self._learn(batch)
                 on_step()
                 self._save_when_due()
-            self._close_epoch()
+            self._close_epoch(len(order))
             yield self.history[-1]
         if self.best:
             self.model.trained.load_state_dict(self.best)
@@ -137,18 +162,26 @@ class Fit:
         batches = np.split(indices, range(size, len(indices), size))
         return torch.cat([self.model(self.rows.batch(batch)[0]) for batch in batches]).cpu()
 
-    def _seed(self, step: int) -> None:
+    def _seed(self) -> None:
         """Every step has its own seed, so a resumed run draws what an unbroken one would."""
-        seed = hash((self.settings.seed, self.fold, step)) % 2**63
+        seed = hash((self.settings.seed, self.fold.number, self.seen)) % 2**63
         torch.default_generator.manual_seed(seed)
         if self.rows.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
+    def _rate(self) -> float:
+        settings = self.settings
+        start, end = 0, self.fold.images_seen(settings, settings.epochs - settings.plain_epochs)
+        if self.seen >= end:
+            start, end = end, self.fold.images_seen(settings, settings.epochs)
+        done = (self.seen - start) / (end - start)
+        return settings.learning_rate * SCHEDULES[settings.schedule](done)
+
     def _learn(self, batch: Indices) -> None:
-        rate = self.settings.learning_rate * SCHEDULES[self.settings.schedule](self.done)
+        rate = self._rate()
         self.optimizer.param_groups[0]["lr"] = rate
-        self.step += 1
-        self._seed(self.step)
+        self.seen += len(batch)
+        self._seed()
         inputs, labels = self.rows.batch(batch)
         with torch.autocast(self.rows.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits = self.model(inputs).float()
@@ -161,10 +194,11 @@ class Fit:
             self.sums += torch.stack([loss, (logits.argmax(1) == labels).sum()])
         self.optimizer.step()
 
-    def _close_epoch(self) -> None:
-        logits, labels = self.logits(self.val), torch.from_numpy(self.rows.labels[self.val])
+    def _close_epoch(self, row_count: int) -> None:
+        val = self.fold.val
+        logits, labels = self.logits(val), torch.from_numpy(self.rows.labels[val])
         weights = None if self.class_weights is None else self.class_weights.cpu()
-        loss, accuracy = (self.sums / len(self.train)).tolist()
+        loss, accuracy = (self.sums / row_count).tolist()
         epoch = {
             "epoch": len(self.history) + 1,
             "loss": loss,
@@ -186,7 +220,7 @@ class Fit:
         state = {
             "model": self.model.trained.state_dict(),
             "optimizer": self.optimizer.state_dict(),
-            "progress": (self.step, self.history, self.sums, self.best),
+            "progress": (self.seen, self.history, self.sums, self.best),
         }
         save_whole(state, self.checkpoint)
         # As often as costs 1% of the time.

@@ -12,22 +12,21 @@ import torch
 from numpy.typing import NDArray
 
 from cxr_ray import paths, tables
-from cxr_ray.cluster import usable_cpus, usable_gpus
+from cxr_ray.cluster import run_tasks, usable_gpus
 from cxr_ray.config import Network, Params
 from cxr_ray.errors import CxrError
 from cxr_ray.models.architectures import Classifier
-from cxr_ray.models.fit import Indices, Rows
+from cxr_ray.models.fit import Fold, Indices, Rows
 from cxr_ray.models.hardware import claim_device
 from cxr_ray.models.preprocess import resize_films
 from cxr_ray.models.store import scored_films
-from cxr_ray.progress import progress_bar
 
 
 @dataclass(frozen=True)
 class Inputs:
     chunks: list[Any]  # object references
     split: tables.Columns
-    film: Indices  # each row's film, as a position in the split
+    variants: int  # a film's rows follow each other, its original first
     original: Indices  # each film's own, unaugmented row
     labels: Indices
     digest: str
@@ -37,12 +36,10 @@ class Inputs:
 
         return Rows(ray.get(self.chunks), self.labels, device)
 
-    def train(self, fold: int) -> Indices:
-        others = (self.split["subset"] == "cv") & (self.split["fold"] != fold)
-        return np.flatnonzero(others[self.film])
-
-    def val(self, fold: int) -> Indices:
-        return self.original[self.split["fold"] == fold]
+    def fold(self, number: int) -> Fold:
+        train = self.original[~scored_films(self.split, number), None] + np.arange(self.variants)
+        own = self.original[self.split["fold"] == number]
+        return Fold(number, train, own)
 
     def scored(self, fold: int) -> Indices:
         return self.original[scored_films(self.split, fold)]
@@ -71,32 +68,23 @@ def load_inputs(params: Params, settings: Network, model: Classifier, held_out: 
             shards.append((path, wanted))
 
     row_count = np.sum(split["subset"] == "cv") * params.augment.factor + len(others)
-    blank = torch.zeros(1, settings.input_size, settings.input_size, dtype=torch.uint8)
-    fits = row_count * model.frozen(blank).nbytes <= params.cluster.feature_cache_gb * 1e9
+    fits = row_count * model.frozen_bytes <= params.cluster.feature_cache_gb * 1e9
     frozen = ray.put(model.frozen) if len(model.frozen) > 1 and fits else None
     gpus = usable_gpus(params.cluster) if frozen else 0
     task = ray.remote(num_returns=2, num_gpus=min(gpus, 1), max_calls=0)(_load_shard)
-    chunks, summaries, running = [], [], []
-    with progress_bar("load", len(shards), "shard", delay=8) as bar:
-        for path, keep in shards:
-            if len(running) >= usable_cpus(params.cluster):
-                running = ray.wait(running)[1]
-                bar.update()
-            chunk, summary = task.remote(path, keep, settings.input_size, frozen, bool(gpus))
-            chunks.append(chunk)
-            summaries.append(summary)
-            running.append(summary)
-        ids, digests = zip(*ray.get(summaries), strict=True)
-        bar.update(len(running))
+    calls = [(path, keep, settings.input_size, frozen, bool(gpus)) for path, keep in shards]
+    loaded = dict(run_tasks(task, calls, "load", params.cluster))
+    chunks = [loaded[index][0] for index in range(len(calls))]
+    ids, digests = zip(*ray.get([loaded[index][1] for index in range(len(calls))]), strict=True)
 
     film = tables.positions([image_id for shard in ids for image_id in shard], split["image_id"])
-    # Variant 0 is the first row of its film.
     present, first_rows = np.unique(film, return_index=True)
     original = np.full(len(split["image_id"]), -1)
     original[present] = first_rows
     labels = tables.positions(split["label"], params.classes)[film]
     digest = hashlib.sha256("".join(digests).encode() + labels.tobytes() + paths.SPLIT.read_bytes())
-    return Inputs(chunks, split, film, original, labels, digest.hexdigest())
+    variants = int(np.bincount(film).max())
+    return Inputs(chunks, split, variants, original, labels, digest.hexdigest())
 
 
 def _load_shard(

@@ -23,16 +23,15 @@ def resize_films(films: NDArray[np.uint8], side: int) -> NDArray[np.uint8]:
 
 
 class Normalise(nn.Module):
-    """uint8 films to channels-last floats in [0, 1], then to a backbone's own mean and spread."""
+    """uint8 films to channels-last floats: divided by 255, then one plane for each mean."""
 
-    def __init__(self, mean: Sequence[float] = (), std: Sequence[float] = ()) -> None:
+    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
         super().__init__()
         self.mean, self.std = list(mean), list(std)
 
     def forward(self, films: Tensor) -> Tensor:
-        gray: Tensor = transforms.to_dtype(films, torch.float32, scale=True)
-        if not self.mean:
-            return gray[..., None].permute(0, 3, 1, 2)
-        colour = gray[:, None].expand(-1, len(self.mean), -1, -1)
-        normalised: Tensor = transforms.normalize(colour, self.mean, self.std)
-        return normalised.contiguous(memory_format=torch.channels_last)
+        gray = transforms.to_dtype(films, torch.float32, scale=True)
+        planes = gray[:, None].expand(-1, len(self.mean), -1, -1)
+        normalised: Tensor = transforms.normalize(planes, self.mean, self.std)
+        # By way of permute, as one plane has no memory format of its own.
+        return torch.stack(normalised.unbind(1), dim=3).permute(0, 3, 1, 2)

@@ -10,10 +10,8 @@ from numpy.typing import NDArray
 
 from cxr_ray import __version__, paths, tables
 from cxr_ray.config import Params
+from cxr_ray.models.card import CARD, MODEL_FORMAT
 from cxr_ray.scoring.calibration import fit_temperature, softmax
-
-CARD = "model.json"
-MODEL_FORMAT = 1
 
 PerFold = Sequence[NDArray[Any]]
 

@@ -5,7 +5,6 @@ import shutil
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from threading import Thread
@@ -17,6 +16,7 @@ from safetensors.torch import save_file
 from cxr_ray import paths, tables
 from cxr_ray.cluster import ray_session, silence_ray_loggers, usable_cpus, usable_gpus
 from cxr_ray.config import Network, Params
+from cxr_ray.csv_files import write_csv
 from cxr_ray.errors import CxrError
 from cxr_ray.link import code_digest
 from cxr_ray.models import store
@@ -127,7 +127,10 @@ def _train_folds(
 
 
 def _show_progress(job: _Job, name: str, outcome: Future[Any]) -> None:
-    images = {fold: len(job.inputs.train(fold)) * job.settings.epochs for fold in job.folds}
+    images = {
+        fold: job.inputs.fold(fold).images_seen(job.settings, job.settings.epochs)
+        for fold in job.folds
+    }
     done = dict.fromkeys(job.folds, 0)
 
     def updates() -> Iterator[Any]:
@@ -169,10 +172,10 @@ def _work(job: _Job) -> None:
 
 def _train_fold(job: _Job, rows: Rows, fold: int) -> None:
     checkpoint = job.scratch / f"fold-{fold}.pt"
-    train, val = job.inputs.train(fold), job.inputs.val(fold)
-    fit = Fit(deepcopy(job.model), job.settings, rows, train, val, fold, checkpoint)
-    if fit.step:
-        job.updates.put((fold, fit.done, f"fold {fold}: going on from step {fit.step:,}"))
+    model = job.model.with_head(job.settings)
+    fit = Fit(model, job.settings, rows, job.inputs.fold(fold), checkpoint)
+    if fit.seen:
+        job.updates.put((fold, fit.done, f"fold {fold}: going on after {fit.seen:,} images"))
     last_update = 0.0
 
     def on_step() -> None:
@@ -214,7 +217,7 @@ def _store(
     if frozen := model.frozen.state_dict():
         save(frozen, "frozen")
     rounded = [[round(value, 6) for value in epoch.values()] for epoch in history]
-    tables.write_csv(folder / "history.csv", list(history[0]), rounded)
+    write_csv(folder / "history.csv", list(history[0]), rounded)
     temperature, probabilities = store.calibrate(params, split, logits)
     # The path of a local weights file means nothing where the folder is copied to.
     architecture = params.networks[name].model_dump() | {"weights": None}

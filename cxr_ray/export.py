@@ -1,0 +1,72 @@
+"""`cxr-ray export`: a stored network, its preprocessing and its calibration as one ONNX file."""
+
+import json
+import logging
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from cxr_ray.errors import CxrError
+from cxr_ray.models.bundle import Model, NetworkModel, VoteModel, load_model
+from cxr_ray.models.preprocess import resize
+
+
+class _Folds(nn.Module):
+    def __init__(self, model: NetworkModel) -> None:
+        super().__init__()
+        self.networks = nn.ModuleList(model.networks)
+        self.frozen = model.networks[0].frozen
+        self.side, self.temperature = model.settings.input_size, model.temperature
+
+    def forward(self, films: Tensor) -> Tensor:
+        shared = self.frozen(resize(films, self.side))
+        logits = torch.stack([network(shared) for network in self.networks])
+        return (logits / self.temperature).softmax(2).mean(0)
+
+
+class _Mean(nn.Module):
+    def __init__(self, members: list[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, films: Tensor) -> Tensor:
+        return torch.stack([member(films) for member in self.members]).mean(0)
+
+
+def _as_module(model: Model) -> nn.Module:
+    if isinstance(model, NetworkModel):
+        return _Folds(model)
+    if isinstance(model, VoteModel):
+        return _Mean([_as_module(member) for member in model.members])
+    raise CxrError("export takes a network or a vote of networks; use predict for classical models")
+
+
+def export_onnx(name: str, out: Path | None = None) -> Path:
+    if not find_spec("onnxscript"):
+        raise CxrError("export needs the onnx extra: pip install onnx onnxscript")
+    model = load_model(name)
+    out = out or Path(f"{model.folder.name}.onnx")
+    if out.suffix != ".onnx":
+        raise CxrError(f"--out takes a file name that ends in .onnx, not {out}")
+    example = torch.zeros(2, model.image_size, model.image_size, dtype=torch.uint8)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            _as_module(model).eval(),
+            (example,),
+            input_names=["films"],
+            output_names=["probabilities"],
+            dynamic_shapes=({0: "batch"},),
+            verbose=False,
+        )
+    assert program
+    program.model.metadata_props["classes"] = json.dumps(model.classes)
+    program.model.metadata_props["synthetic"] = json.dumps(model.synthetic)
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    out.parent.mkdir(parents=True, exist_ok=True)
+    program.save(out)
+    return out

@@ -1,0 +1,141 @@
+"""A stored model and files in, probabilities out."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from cxr_ray.cluster import map_shards, ray_session
+from cxr_ray.config import Cluster
+from cxr_ray.csv_files import write_csv
+from cxr_ray.data.decode import read_radiograph
+from cxr_ray.data.files import list_files, why_not_a_film
+from cxr_ray.errors import CxrError, UnreadableFilm
+from cxr_ray.models.bundle import Model, load_model
+from cxr_ray.models.card import CARD
+from cxr_ray.progress import print_table, progress_bar
+
+AnyPath = str | PathLike[str]
+RAY_FROM = 2000  # files; fewer are done before Ray would have started
+_FILES_PER_TASK = 128
+
+
+@dataclass(frozen=True)
+class Prediction:
+    path: Path
+    label: str | None  # None when the file could not be read
+    probabilities: dict[str, float]
+    error: str | None = None
+
+
+def predict_files(
+    model: Model | AnyPath, paths: AnyPath | Iterable[AnyPath], grad_cam: AnyPath | None = None
+) -> list[Prediction]:
+    """One prediction for each file, and for each film in each folder, in order.
+
+    With `grad_cam`, an overlay for each film is written to that new or empty folder.
+    """
+    model = model if isinstance(model, Model) else load_model(model)
+    files = _expand([paths] if isinstance(paths, str | PathLike) else paths)
+    overlays = _overlay_folder(model, Path(grad_cam)) if grad_cam else None
+    numbered = list(enumerate(files, start=1))
+    tasks = [numbered[at : at + _FILES_PER_TASK] for at in range(0, len(files), _FILES_PER_TASK)]
+    if len(files) >= RAY_FROM:
+        stamp = (model.folder / CARD).stat().st_mtime_ns
+        work = partial(_predict_on_worker, model.folder, stamp, Path.cwd(), overlays)
+        with ray_session(Cluster()):
+            batches = map_shards(work, tasks, "predict", Cluster())
+    else:
+        batches = []
+        with progress_bar("predict", len(files), "film", delay=2) as bar:
+            for task in tasks:
+                batches.append(_predict(model, Path(), overlays, task))
+                bar.update(len(task))
+    return [prediction for batch in batches for prediction in batch]
+
+
+def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path | None) -> int:
+    """`cxr-ray predict`. Returns the exit status."""
+    if out and (out.is_dir() or out.suffix.lower() != ".csv"):
+        raise CxrError(f"--out takes a file name that ends in .csv, not {out}")
+    model = load_model(name)
+    predictions = predict_files(model, paths, grad_cam)
+    header = ["path", "class", *(f"p_{label}" for label in model.classes), "error"]
+    digits = 6 if out else 4
+    rows = [
+        [str(row.path), row.label or ""]
+        + ([round(p, digits) for p in row.probabilities.values()] or [""] * len(model.classes))
+        + [row.error or ""]
+        for row in predictions
+    ]
+    if out:
+        write_csv(out, header, rows)
+        print(f"Wrote {len(rows):,} rows to {out}")
+    else:
+        print_table(header, rows)
+    if model.synthetic:
+        print("This model learned from synthetic phantoms, not patients.", file=sys.stderr)
+    if unreadable := sum(row.error is not None for row in predictions):
+        print(f"error: {unreadable:,} of {len(rows):,} files could not be read", file=sys.stderr)
+    return int(unreadable > 0)
+
+
+def _expand(paths: Iterable[AnyPath]) -> list[Path]:
+    files = []
+    for path in map(Path, paths):
+        if not path.is_dir():
+            files.append(path)
+        elif films := [path / file for file in list_files(path) if not why_not_a_film(file)]:
+            files += films
+        else:
+            raise CxrError(f"there are no films in {path}")
+    return files
+
+
+def _overlay_folder(model: Model, folder: Path) -> Path:
+    from cxr_ray.scoring.saliency import has_grad_cam
+
+    if not has_grad_cam(model):
+        raise CxrError(f"Grad-CAM needs a convolutional network, and {model.folder.name} is none")
+    if folder.exists() and any(folder.iterdir()):
+        raise CxrError(f"Grad-CAM overlays go to a new or empty folder, and {folder} holds files")
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder.resolve()
+
+
+@lru_cache(maxsize=1)
+def _worker_model(folder: Path, _stamp: int) -> Model:
+    return load_model(folder)
+
+
+def _predict_on_worker(
+    folder: Path, stamp: int, base: Path, overlays: Path | None, files: list[tuple[int, Path]]
+) -> list[Prediction]:
+    return _predict(_worker_model(folder, stamp), base, overlays, files)
+
+
+def _predict(
+    model: Model, base: Path, overlays: Path | None, files: list[tuple[int, Path]]
+) -> list[Prediction]:
+    films, done = {}, {}
+    for number, path in files:
+        try:
+            films[number, path] = read_radiograph(base / path, model.image_size)
+        except UnreadableFilm as error:
+            done[number] = Prediction(path, None, {}, str(error))
+    scores = model.probabilities(np.stack(list(films.values()))) if films else []
+    for ((number, path), film), probs in zip(films.items(), scores, strict=True):
+        called = int(probs.argmax())
+        by_class = dict(zip(model.classes, probs.tolist(), strict=True))
+        done[number] = Prediction(path, model.classes[called], by_class)
+        if overlays:
+            from cxr_ray.scoring.saliency import grad_cam, overlay
+
+            # The row number keeps apart films that share a name.
+            picture = overlay(film, grad_cam(model, film[None], [called])[0])
+            picture.save(overlays / f"{number:05}-{path.stem[:60]}.png")
+    return [done[number] for number, _ in files]

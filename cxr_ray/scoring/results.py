@@ -1,0 +1,82 @@
+"""A finished run, read back from its tables."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cxr_ray import paths, tables
+from cxr_ray.config import Params
+from cxr_ray.csv_files import read_csv
+from cxr_ray.models.store import model_folder
+from cxr_ray.scoring.cases import cases_of, load_films
+from cxr_ray.scoring.scorecard import Estimates, Scorecard
+from cxr_ray.scoring.verdict import FINDINGS_FILE, Verdict, with_external
+
+SYNTHETIC = "These films are synthetic phantoms: the scores say nothing about patients."
+
+
+@dataclass(frozen=True)
+class Results:
+    params: Params
+    films: tables.Columns
+    rejects: list[dict[str, str]]
+    models: dict[str, Scorecard]
+    probes: dict[str, Scorecard]
+    findings: dict[str, Any]
+
+    @classmethod
+    def load(cls, params: Params) -> "Results":
+        films = load_films(params.classes)
+        findings = json.loads((paths.AUDIT / FINDINGS_FILE).read_text())
+        folders = {name: model_folder(params, name) for name in params.model_names}
+        models, probes = (
+            {
+                name: Scorecard(
+                    name,
+                    cases_of(name, tables.read_table(folder / tables.PREDICTIONS_FILE), films),
+                    params.evaluate,
+                )
+                for name, folder in homes.items()
+            }
+            for homes in (folders, dict.fromkeys(findings["cv_auc"], paths.AUDIT))
+        )
+        return cls(params, films, read_csv(paths.REJECTS), models, probes, findings)
+
+    @cached_property
+    def ranked(self) -> list[Scorecard]:
+        """By cross-validation: the test set chooses nothing, not even what is shown first."""
+        return sorted(self.models.values(), key=lambda card: -card.cv["accuracy"])
+
+    @property
+    def leader(self) -> Scorecard:
+        return self.ranked[0]
+
+    @property
+    def leading_network(self) -> Scorecard:
+        return next(card for card in self.ranked if card.name in self.params.networks)
+
+    def versus_leader(self, card: Scorecard) -> Estimates:
+        return card.draws.minus(self.leader.draws)
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        outside = {source: scores["auc"] for source, (_, scores) in self.leader.external.items()}
+        audited = Verdict(**self.findings["verdict"])
+        return with_external(audited, self.leader.name, self.leader.headline["auc"], outside)
+
+    @property
+    def synthetic(self) -> bool:
+        return bool(self.films["synthetic"].any())
+
+    @property
+    def split_fingerprint(self) -> str:
+        """Equal fingerprints mean the same pixels with the same labels in the same folds."""
+        columns = (self.films[key] for key in ("pixel_sha256", "label", "subset", "fold"))
+        lines = sorted("/".join(map(str, row)) for row in zip(*columns, strict=True))
+        return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
+
+    def learning_curves(self, network: str) -> list[dict[str, float]]:
+        rows = read_csv(paths.NETWORKS / network / "history.csv")
+        return [{key: float(value) for key, value in row.items()} for row in rows]

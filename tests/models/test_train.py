@@ -1,0 +1,58 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import run_stages, small_params, user_environment
+
+from cxr_ray import params, paths
+from cxr_ray.csv_files import read_csv
+from cxr_ray.models.train import Plan, plan_workers
+
+
+@pytest.mark.parametrize(
+    ("cpus", "gpus", "plan"),
+    [
+        (1, 0, Plan(1, 1, False)),
+        (2, 0, Plan(2, 1, False)),
+        (16, 0, Plan(5, 3, False)),
+        (16, 1, Plan(1, 1, True)),
+        (16, 8, Plan(5, 1, True)),
+    ],
+)
+def test_five_folds_use_what_there_is(cpus, gpus, plan):
+    assert plan_workers(5, cpus, gpus) == plan
+
+
+def test_a_killed_run_resumes_and_a_changed_one_starts_afresh(ray_cluster, workspace, capsys):
+    network = {"epochs": 80, "patience": None, "batch_size": 8}
+    settings = small_params(networks={"cnn": network})
+    run_stages(settings, "download", "prepare", "split", "augment")
+    Path("params.yaml").write_text(params.render(settings))
+    command = [sys.executable, "-m", "cxr_ray", "train", "cnn"]
+    process = subprocess.Popen(command, env=user_environment())
+    while len(list(paths.CHECKPOINTS.rglob("fold-?.pt"))) < 2:
+        assert process.poll() is None
+        time.sleep(0.05)
+    for victim in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)][::-1]:
+        if victim.is_running():
+            os.kill(victim.pid, signal.SIGKILL)
+    process.wait()
+    assert not paths.NETWORKS.exists()
+    shutil.copytree(paths.CHECKPOINTS, "interrupted")
+
+    run_stages(settings, "train")
+    assert "going on after" in capsys.readouterr().out
+    history = read_csv(paths.NETWORKS / "cnn/history.csv")
+    assert [int(row["epoch"]) for row in history] == [*range(1, 81)] * 2
+    assert not list(paths.CHECKPOINTS.rglob("*.pt"))
+
+    shutil.copytree("interrupted", paths.CHECKPOINTS, dirs_exist_ok=True)
+    run_stages(small_params(networks={"cnn": network | {"epochs": 1, "seed": 1}}), "train")
+    assert "going on after" not in capsys.readouterr().out
+    assert len(read_csv(paths.NETWORKS / "cnn/history.csv")) == 2

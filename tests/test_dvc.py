@@ -1,0 +1,185 @@
+"""The installed product under real DVC, as a user runs it."""
+
+import ipaddress
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, commit_all, file_bytes, film, save_film, shell
+
+from cxr_ray import params
+from cxr_ray.link import stage_files
+from cxr_ray.recipes import overlay
+
+PIP = (
+    sys.executable,
+    "-m",
+    "pip",
+    "install",
+    "-q",
+    "--no-deps",
+    "--no-build-isolation",
+    "--no-index",
+)
+# An address like a laptop's on its network, but with no route and nobody at the other end.
+NAMESPACE = (
+    "unshare", "--map-root-user", "--net", "sh", "-ec",
+    "ip link set lo up; ip link add lan type veth peer name far; "
+    'ip address add 192.0.2.1/32 dev lan; ip link set lan up; exec "$@"', "-",
+)  # fmt: skip
+TRACE = ("strace", "-f", "--seccomp-bpf", "-qq", "-s", "0", "-e", "signal=none", "-e")
+CALLS = "trace=connect,bind,sendto,sendmmsg"
+
+
+def can_trace():
+    tools = all(map(shutil.which, ("unshare", "ip", "strace")))
+    return tools and shell(*NAMESPACE, "strace", "true", check=False).returncode == 0
+
+
+def ran(output):
+    return re.findall(r"Running stage '(.+)':", output)
+
+
+class Project:
+    def __init__(self, home):
+        self.home, self.site, self.films = home, home / "site", home / "my films"
+        self.folder = home / "project"
+
+    def run(self, *command, check=True):
+        environment = {"PYTHONPATH": str(self.site), "HOME": str(self.home)}
+        return shell(*command, cwd=self.folder, check=check, **environment).stdout
+
+    def change(self, **changes):
+        path = self.folder / "params.yaml"
+        path.write_text(params.render(params.validate(overlay(params.read_yaml(path), changes))))
+
+    def stale(self):
+        return set(json.loads(self.run("dvc", "status", "--json")))
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("source")
+    for name in ("cxr_ray", "pipelines"):
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("dvc.yaml", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    shell("git", "init", "-q", folder)
+    commit_all(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def project(source, tmp_path_factory):
+    """Installed from a wheel, started on three class folders, and run once."""
+    project = Project(tmp_path_factory.mktemp("user"))
+    shell(sys.executable, "-m", "build", "-wn", "-o", project.home, source)
+    shell(*PIP, "--target", project.site, *project.home.glob("*.whl"))
+    for seed in range(36):
+        label = ("normal", "covid", "pneumonia")[seed % 3]
+        save_film(project.films / label.title() / f"{seed}.png", film(seed, label))
+    project.before = file_bytes(project.films)
+    project.folder.mkdir()
+    project.run(project.site / "bin/cxr-ray", "init", ".", "--data", project.films)
+    small = {"input_size": 24, "epochs": 2, "plain_epochs": 1}
+    project.change(split={"folds": 3}, networks={"cnn": small})
+    watch = (*NAMESPACE, *TRACE, CALLS, "-o", project.home / "calls") if can_trace() else ()
+    project.output = project.run(*watch, "dvc", "repro")
+    commit_all(project.folder)
+    return project
+
+
+def test_a_first_run_does_everything_and_a_second_nothing(project):
+    assert ran(project.output) == [
+        "link", "download@data", "prepare", "split", "augment", "train@cnn", "baselines", "audit",
+        "evaluate",
+    ]  # fmt: skip
+    assert ran(project.run("dvc", "repro")) == []
+    assert file_bytes(project.films) == project.before
+
+
+def test_the_terminal_has_the_verdict_and_none_of_rays_logs(project):
+    assert "VERDICT" in project.output
+    assert "No patient ids" in project.output
+    assert not re.search(r"INFO|WARN|Warning|pid=|raylet", project.output)
+
+
+def test_no_film_or_file_name_gets_into_git(project):
+    tracked = project.run("git", "ls-files").split()
+    assert set(tracked) == {
+        ".dvc/.gitignore", ".dvc/config", ".dvcignore", ".gitignore", "dvc.lock", "dvc.yaml",
+        "metrics.json", "params.yaml",
+    }  # fmt: skip
+    assert not any(".png" in (project.folder / name).read_text() for name in tracked)
+
+
+def test_a_local_run_stays_on_loopback(project):
+    if not (project.home / "calls").exists():
+        pytest.skip("needs strace, iproute2 and the right to make a network namespace")
+    pattern = r'(connect|bind|send\w+)\(.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"'
+    used = set(re.findall(pattern, (project.home / "calls").read_text()))
+    assert {call for call, _ in used} >= {"connect", "bind"}
+
+    def is_loopback(text):
+        address = ipaddress.ip_address(text)
+        return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+    assert [(call, address) for call, address in used if not is_loopback(address)] == []
+
+
+def test_a_new_learning_rate_reruns_train_and_what_follows(project):
+    project.change(networks={"cnn": {"learning_rate": 1e-4}}, cluster={"cpus": 1})
+    assert ran(project.run("dvc", "repro")) == ["train@cnn", "baselines", "evaluate"]
+    diff = json.loads(project.run("dvc", "metrics", "diff", "--json"))["metrics.json"]
+    assert "models.cnn.test.brier" in diff
+    assert not any(key.startswith("data.") for key in diff)
+    plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
+    assert set(plots["data"]) == {"Confusion matrix", "ROC", "Loss", "Accuracy"}
+    assert not plots.get("errors")
+
+
+def test_a_bad_setting_stops_the_first_stage_that_runs(project):
+    path = project.folder / "params.yaml"
+    good = path.read_text()
+    path.write_text(good.replace("batch_size: 32", "batch_size: 0"))
+    output = project.run("python", "-m", "cxr_ray", "prepare", check=False)
+    path.write_text(good)
+    assert "networks.cnn.batch_size: takes greater than or equal to 1, not 0" in output
+    assert "Traceback" not in output
+
+
+def test_an_edit_to_the_users_folder_is_noticed(project):
+    added = save_film(project.films / "Covid/new.png", 99)
+    assert project.stale() == {"download@data"}
+    added.unlink()
+    assert project.stale() == set()
+
+
+def test_changed_code_reruns_only_the_stages_that_use_it(project):
+    file = project.site / "cxr_ray/data/transforms.py"
+    original = file.read_text()
+    file.write_text(original + "# changed\n")
+    assert project.stale() == {"link", "augment"}
+    file.write_text(original)
+
+
+def test_an_upgrade_from_a_git_url_reruns_the_stages(project, source):
+    version = source / "cxr_ray/__init__.py"
+    version.write_text(re.sub(r'__version__ = ".*"', '__version__ = "99.0"', version.read_text()))
+    commit_all(source)
+    shell(*PIP, "--upgrade", "--target", project.site, f"git+{source.as_uri()}")
+    assert project.stale() == set(ran(project.output))
+    assert ran(project.run("dvc", "repro", "download")) == ["link", "download@data"]
+
+
+def test_a_stage_depends_on_all_it_imports_and_little_else():
+    def names(stage):
+        return {Path(file).name for file in stage_files(stage)}
+
+    assert {"fit.py", "backbones.py", "optimizers.py"} <= names("train")
+    assert {"dicom.py", "duplicates.py"} <= names("prepare")
+    assert "report.html" in names("evaluate")
+    assert not {"report.py", "metrics.py", "classical.py", "decode.py"} & names("train")
