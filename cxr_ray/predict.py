@@ -66,12 +66,11 @@ def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path |
     predictions = predict_files(model, paths, grad_cam)
     header = ["path", "class", *(f"p_{label}" for label in model.classes), "error"]
     digits = 6 if out else 4
-    rows = [
-        [str(row.path), row.label or ""]
-        + ([round(p, digits) for p in row.probabilities.values()] or [""] * len(model.classes))
-        + [row.error or ""]
-        for row in predictions
-    ]
+    rows = []
+    for row in predictions:
+        scores = [f"{value:.{digits}f}" for value in row.probabilities.values()]
+        blanks = [""] * (len(model.classes) - len(scores))
+        rows.append([str(row.path), row.label or "", *scores, *blanks, row.error or ""])
     if out:
         write_csv(out, header, rows)
         print(f"Wrote {len(rows):,} rows to {out}")
@@ -127,7 +126,7 @@ def _predict(
             films[number, path] = read_radiograph(base / path, model.image_size)
         except UnreadableFilm as error:
             done[number] = Prediction(path, None, {}, str(error))
-    scores = model.probabilities(np.stack(list(films.values()))) if films else []
+    scores = model.probabilities(np.stack(list(films.values()))) if films else np.empty(0)
     for ((number, path), film), probs in zip(films.items(), scores, strict=True):
         called = int(probs.argmax())
         by_class = dict(zip(model.classes, probs.tolist(), strict=True))

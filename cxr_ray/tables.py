@@ -116,7 +116,8 @@ def shard_paths(folder: Path) -> list[Path]:
 
 def read_films(folder: Path, image_ids: Sequence[str]) -> Films:
     """These images, in this order, from the shards that hold them."""
-    wanted, found = set(image_ids), {}
+    wanted = set(image_ids)
+    found: dict[str, Films] = {}
     for path in shard_paths(folder):
         if not wanted.isdisjoint(read_arrow(path, ["image_id"])["image_id"].to_pylist()):
             films = zip(*read_shard(path), strict=True)

@@ -104,7 +104,7 @@ def test_a_first_run_does_everything_and_a_second_nothing(project):
 def test_the_terminal_has_the_verdict_and_none_of_rays_logs(project):
     assert "VERDICT" in project.output
     assert "No patient ids" in project.output
-    assert not re.search(r"INFO|WARN|Warning|pid=|raylet", project.output)
+    assert re.findall(r".*(?:INFO|WARN|Warning|pid=|raylet).*", project.output) == []
 
 
 def test_no_film_or_file_name_gets_into_git(project):
@@ -147,7 +147,7 @@ def test_a_bad_setting_stops_the_first_stage_that_runs(project):
     path.write_text(good.replace("batch_size: 32", "batch_size: 0"))
     output = project.run("python", "-m", "cxr_ray", "prepare", check=False)
     path.write_text(good)
-    assert "networks.cnn.batch_size: takes greater than or equal to 1, not 0" in output
+    assert "networks.cnn.batch_size: takes greater than 0, not 0" in output
     assert "Traceback" not in output
 
 

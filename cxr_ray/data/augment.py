@@ -40,7 +40,7 @@ def augment_shard(settings: Augment, folder: Path, shard: tuple[Path, list[int |
     path, folds = shard
     augmenter = Augmenter(settings)
     image_ids, films = tables.read_shard(path)
-    members = defaultdict(list)
+    members: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for index, fold in enumerate(folds):
         if fold is not None:
             members[fold] += [(index, variant) for variant in range(settings.factor)]

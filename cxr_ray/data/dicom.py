@@ -9,8 +9,8 @@ import numpy as np
 import pydicom
 from numpy.typing import NDArray
 from PIL import Image
-from pydicom import pixels as dicom_pixels
 from pydicom.filereader import read_dataset, read_preamble
+from pydicom.pixels import processing
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from cxr_ray.data.intensity import MAX_FILE_BYTES, check_pixel_count, scale, to_eight_bits
@@ -44,17 +44,17 @@ def read_dicom(content: bytes) -> tuple[NDArray[np.uint8], dict[str, str]]:
 def _displayed(dataset: pydicom.Dataset) -> NDArray[np.uint8]:
     stored: NDArray[Any] = dataset.pixel_array
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        stored = dicom_pixels.apply_color_lut(stored, dataset)
+        stored = processing.apply_color_lut(stored, dataset)
     if stored.ndim == 3:
         return np.asarray(Image.fromarray(to_eight_bits(stored)).convert("L"))
     if dataset.get("VOILUTSequence"):
-        values = np.rint(dicom_pixels.apply_modality_lut(stored, dataset)).astype(np.int32)
+        values = np.rint(processing.apply_modality_lut(stored, dataset)).astype(np.int32)
         bits = dataset.VOILUTSequence[0].LUTDescriptor[2]
-        return to_eight_bits(dicom_pixels.apply_voi(values, dataset), bits)
+        return to_eight_bits(processing.apply_voi(values, dataset), bits)
     width = _first(dataset, "WindowWidth")
     centre = _first(dataset, "WindowCenter")
     if width and centre is not None:
-        values = dicom_pixels.apply_modality_lut(stored, dataset)
+        values = processing.apply_modality_lut(stored, dataset)
         function = dataset.get("VOILUTFunction")
         if function == "SIGMOID":
             return scale(np.tanh(2 * (values - centre) / width), -1, 1)
@@ -62,7 +62,7 @@ def _displayed(dataset: pydicom.Dataset) -> NDArray[np.uint8]:
         return scale(values, centre - width / 2, top)
     if dataset.get("ModalityLUTSequence"):
         bits = dataset.ModalityLUTSequence[0].LUTDescriptor[2]
-        return to_eight_bits(dicom_pixels.apply_modality_lut(stored, dataset), bits)
+        return to_eight_bits(processing.apply_modality_lut(stored, dataset), bits)
     # With no window, a linear rescale changes nothing but its sign.
     pixels = to_eight_bits(stored, dataset.get("BitsStored"))
     return 255 - pixels if (_first(dataset, "RescaleSlope") or 1) < 0 else pixels

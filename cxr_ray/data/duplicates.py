@@ -12,13 +12,15 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy.cluster.hierarchy import DisjointSet
 from scipy.fft import dct
 from threadpoolctl import threadpool_limits
 
 THUMBNAIL_SIZE = 64
 TWIN_CORRELATION = 0.65
-# The founders of two groups must agree this well before the groups merge, which stops chains.
-FOUNDER_CORRELATION = 0.5
+# Members of two groups must all agree this well before the groups merge, which stops chains.
+GROUP_CORRELATION = 0.35
+_MEMBERS_COMPARED = 6
 
 _FREQUENCIES = 7
 _EDGE = 4  # thumbnail pixels ignored on each side, where frames and captions change
@@ -37,7 +39,7 @@ def thumbnail(pixels: NDArray[np.uint8], size: int = THUMBNAIL_SIZE) -> NDArray[
 
 
 def find_twins(thumbnails: Thumbnails) -> NDArray[np.int64]:
-    """For each film, the index of its group's founder. A film with no twin is its own."""
+    """For each film, the index of its group's first film. A film with no twin is its own."""
     founder = np.arange(len(thumbnails))
     # Equal copies are settled first, so that they cannot crowd other twins out of the search.
     first_seen: dict[int, int] = {}
@@ -49,28 +51,28 @@ def find_twins(thumbnails: Thumbnails) -> NDArray[np.int64]:
     if len(distinct) < 2:
         return founder
 
-    def root(index: int) -> int:
-        while founder[index] != index:
-            index = founder[index]
-        return index
-
     def correlate(pair: tuple[int, int, int]) -> float:
         return aligned_correlation(thumbnails[pair[0]], thumbnails[pair[1]], pair[2])
 
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
         pairs = _propose(thumbnails, distinct, pool)
         correlations = np.array(list(pool.map(correlate, pairs)))
+
+    def agree(one: int, other: int) -> bool:
+        attempts = product(((one, other), (other, one)), (crop for crop, _ in _SEARCHES))
+        return any(correlate((*films, crop)) >= GROUP_CORRELATION for films, crop in attempts)
+
+    groups = DisjointSet(distinct.tolist())
     for best in np.argsort(-correlations, kind="stable"):
-        if correlations[best] < TWIN_CORRELATION:
-            break
         one, other, _ = pairs[best]
-        first, second = root(one), root(other)
-        attempts = product(((first, second), (second, first)), (crop for crop, _ in _SEARCHES))
-        if first != second and any(
-            correlate((*founders, crop)) >= FOUNDER_CORRELATION for founders, crop in attempts
-        ):
-            founder[max(first, second)] = min(first, second)
-    return np.array([root(index) for index in range(len(founder))])
+        if correlations[best] < TWIN_CORRELATION or groups.connected(one, other):
+            continue
+        members = (sorted(groups.subset(film)) for film in (one, other))
+        samples = (films[:: -(-len(films) // _MEMBERS_COMPARED)] for films in members)
+        if all(agree(*films) for films in product(*samples)):
+            groups.merge(one, other)
+    first_member = {film: min(films) for films in groups.subsets() for film in films}
+    return np.array([first_member[film] for film in founder])
 
 
 def aligned_correlation(whole: NDArray[np.uint8], part: NDArray[np.uint8], crop: int = 0) -> float:

@@ -124,7 +124,7 @@ def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) 
         "external": source.external,
         "synthetic": bool(SAMPLE.fullmatch(source.url)),
         "file_sha256": hashlib.sha256(content).hexdigest(),
-        "pixel_sha256": hashlib.sha256(film.pixels).hexdigest(),
+        "pixel_sha256": hashlib.sha256(film.pixels.data).hexdigest(),
         "width": film.width,
         "height": film.height,
         "format": film.format,

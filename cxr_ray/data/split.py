@@ -46,7 +46,7 @@ def assign_folds(labels: NDArray[Any], groups: NDArray[Any], settings: Split) ->
     def too_small(label: str) -> CxrError:
         sizes = Counter(codes[labels == label])
         return CxrError(
-            f"class {label!r} is too small for {settings.folds} folds"
+            f"class {str(label)!r} is too small for {settings.folds} folds"
             f"{' and a test set' if settings.test else ''}: it has {sizes.total()} films in "
             f"{len(sizes)} groups of patients and twins, the largest with {max(sizes.values())}. "
             "Add films, lower split.folds, or check that the patient ids are real."

@@ -115,7 +115,7 @@ class Classifier(nn.Module):
             if side < 1:
                 raise CxrError("input_size: too small for the layers after this backbone")
         self.trained.append(nn.Linear(width, 1 if self.class_count == 2 else self.class_count))
-        self.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last).eval()
 
     def initialise(self) -> None:
         """Keras's starting weights, for all but the backbone."""

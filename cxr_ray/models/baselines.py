@@ -1,5 +1,6 @@
 """The baselines stage: classical models on the networks' folds, then soft votes."""
 
+import json
 import shutil
 from typing import Any
 
@@ -15,9 +16,12 @@ _RUN_RECORDS = shutil.ignore_patterns(tables.PREDICTIONS_FILE, "history.csv")
 
 
 def run(params: Params) -> None:
-    for home in (paths.BASELINES, paths.ENSEMBLES):
+    homes = {paths.BASELINES: params.baselines.models, paths.ENSEMBLES: list(params.ensembles)}
+    for home, names in homes.items():
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir(parents=True)
+        # DVC warns of an output that is an empty folder.
+        (home / "models.json").write_text(json.dumps(names) + "\n")
     split = tables.read_table(paths.SPLIT)
     if params.baselines.models:
         _fit_baselines(params, split)

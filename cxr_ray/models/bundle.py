@@ -112,7 +112,7 @@ def baseline_features(
     """What each fold's classical model reads: the pixels, or that fold's network's features."""
     if isinstance(network, NetworkModel):
         return list(network.features(films))
-    return [resize_films(films, size).reshape(len(films), -1) / np.float32(255)] * folds
+    return [resize_films(films, size).reshape(len(films), -1).astype(np.float32) / 255] * folds
 
 
 _KINDS: dict[str, Callable[[Path, dict[str, Any]], Model]] = {

@@ -109,7 +109,7 @@ class Fit:
         self._seed()
         model.initialise()
         self.model = model.to(rows.device)
-        self.weights = list(model.trained.parameters())
+        self.weights: list[Tensor] = list(model.trained.parameters())
         self.optimizer = OPTIMIZERS[settings.optimizer](self.weights, lr=settings.learning_rate)
         self.bfloat16 = uses_bfloat16(settings.precision, rows.device)
         self.class_weights = None
@@ -187,7 +187,7 @@ class Fit:
             logits = self.model(inputs).float()
         loss = functional.cross_entropy(logits, labels, self.class_weights, reduction="sum")
         self.optimizer.zero_grad()
-        (loss / len(batch) + self.model.penalty()).backward()  # type: ignore[no-untyped-call]
+        (loss / len(batch) + self.model.penalty()).backward()
         with torch.no_grad():
             if self.settings.weight_decay:
                 torch._foreach_mul_(self.weights, 1 - rate * self.settings.weight_decay)

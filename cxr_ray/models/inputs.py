@@ -96,7 +96,7 @@ def _load_shard(
         films = films[[image_id in keep for image_id in image_ids]]
         image_ids = [image_id for image_id in image_ids if image_id in keep]
     films = resize_films(films, side)
-    summary = image_ids, hashlib.sha256(films).hexdigest()
+    summary = image_ids, hashlib.sha256(films.data).hexdigest()
     if frozen is None:
         return films, summary
     frozen.to(device)

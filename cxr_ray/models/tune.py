@@ -196,7 +196,7 @@ def _write_results(
     table: dict[str, dict[int, float]] = defaultdict(dict)
     for row in sorted(scored, key=lambda row: row["accuracy"]):
         table[row.get("optimizer", trials[0].settings.optimizer)][row["epochs"]] = row["accuracy"]
-    names = search.space.optimizer or list(table)
+    names = list(search.space.optimizer or table)
     table = {optimizer: table[optimizer] for optimizer in names}
     counts = sorted({row["epochs"] for row in rows})
     grid = [[count, *(bars.get(count, "") for bars in table.values())] for count in counts]

@@ -8,6 +8,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from cxr_ray.scoring.cases import Cases
@@ -22,7 +23,7 @@ _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": matplotlib.cycler(color=_PALETTE),
+    "axes.prop_cycle": cycler(color=_PALETTE),
     "legend.frameon": False,
     "legend.fontsize": 8,
 }

@@ -115,4 +115,6 @@ def _auc(positive: NDArray[np.bool_], scores: Floats, weights: Floats) -> Floats
 
 
 def _ratio(top: NDArray[Any], bottom: NDArray[Any], otherwise: float = np.nan) -> Floats:
-    return np.divide(top, bottom, out=np.full(top.shape, float(otherwise)), where=bottom > 1e-12)
+    ratios = np.full(top.shape, float(otherwise))
+    np.divide(top, bottom, out=ratios, where=bottom > 1e-12)
+    return ratios

@@ -48,7 +48,7 @@ class Scorecard:
 
     @cached_property
     def cv(self) -> dict[str, float]:
-        summary = {}
+        summary: dict[str, float] = {}
         for name in metrics.METRICS:
             values = [fold[name] for fold in self.folds]
             summary |= {name: float(np.mean(values)), f"{name}_sd": float(np.std(values, ddof=1))}
@@ -94,7 +94,7 @@ class Scorecard:
     @property
     def confusion(self) -> NDArray[np.int64]:
         ones = np.ones((1, len(self.main)))
-        return metrics.confusion(self.main.labels, self.main.probs, ones)[0].astype(np.int64)
+        return np.asarray(metrics.confusion(self.main.labels, self.main.probs, ones)[0], np.int64)
 
     @property
     def per_class(self) -> list[dict[str, float]]:

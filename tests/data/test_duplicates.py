@@ -32,7 +32,7 @@ def test_twins_are_found_and_lookalikes_are_not():
 
 def test_groups_do_not_chain():
     # Each step is a twin of the next, and the two ends have nothing in common.
-    textures = np.random.default_rng(0).normal(0, 12, (4, 64, 64))
+    textures = np.random.default_rng(0).normal(0, 20, (4, 64, 64))
     steps = [
         (1 - share) * textures[at] + share * textures[at + 1]
         for at in range(3)
