@@ -5,16 +5,21 @@ stages:
     cmd: python -m cxr_ray link
     params: [sources]
     outs:
-      - .cxr-ray/links:
-          cache: false
+      # Named through the link, so that the stage runs again when the package has moved.
+      - .cxr-ray/package/py.typed: {cache: false, persist: true}
+
+  code:
+    cmd: python -m cxr_ray code
+    deps: [.cxr-ray/package]
+    outs: [.cxr-ray/code]
 
   download:
     foreach: ${sources}
     do:
       cmd: python -m cxr_ray download '${key}'
       deps:
-        - .cxr-ray/links/code/download
-        - .cxr-ray/links/sources/${key}
+        - .cxr-ray/code/download
+        - .cxr-ray/sources/${key}
       params:
         - sources.${key}.url
         - sources.${key}.checksum
@@ -23,19 +28,19 @@ stages:
 
   prepare:
     cmd: python -m cxr_ray prepare
-    deps: [.cxr-ray/links/code/prepare, data/raw]
+    deps: [.cxr-ray/code/prepare, data/raw]
     params: [classes, sources, image, prepare]
     outs: [data/manifest.parquet, data/rejects.csv, data/images]
 
   split:
     cmd: python -m cxr_ray split
-    deps: [.cxr-ray/links/code/split, data/manifest.parquet]
+    deps: [.cxr-ray/code/split, data/manifest.parquet]
     params: [split]
     outs: [data/split.parquet]
 
   augment:
     cmd: python -m cxr_ray augment
-    deps: [.cxr-ray/links/code/augment, data/images, data/split.parquet]
+    deps: [.cxr-ray/code/augment, data/images, data/split.parquet]
     params: [augment]
     outs: [data/augmented]
 
@@ -43,7 +48,7 @@ stages:
     foreach: ${tune}
     do:
       cmd: python -m cxr_ray tune '${key}'
-      deps: [.cxr-ray/links/code/tune, data/split.parquet, data/augmented]
+      deps: [.cxr-ray/code/tune, data/split.parquet, data/augmented]
       params:
         - classes
         - tune.${key}
@@ -55,7 +60,7 @@ stages:
     foreach: ${networks}
     do:
       cmd: python -m cxr_ray train '${key}'
-      deps: [.cxr-ray/links/code/train, data/images, data/split.parquet, data/augmented]
+      deps: [.cxr-ray/code/train, data/images, data/split.parquet, data/augmented]
       params:
         - classes
         - networks.${key}
@@ -64,20 +69,20 @@ stages:
 
   baselines:
     cmd: python -m cxr_ray baselines
-    deps: [.cxr-ray/links/code/baselines, data/images, data/split.parquet, runs/networks]
+    deps: [.cxr-ray/code/baselines, data/images, data/split.parquet, runs/networks]
     params: [classes, baselines, ensembles]
     outs: [runs/baselines, runs/ensembles]
 
   audit:
     cmd: python -m cxr_ray audit
-    deps: [.cxr-ray/links/code/audit, data/manifest.parquet, data/images, data/split.parquet]
+    deps: [.cxr-ray/code/audit, data/manifest.parquet, data/images, data/split.parquet]
     params: [classes, split]
     outs: [runs/audit]
 
   evaluate:
     cmd: python -m cxr_ray evaluate
     deps:
-      - .cxr-ray/links/code/evaluate
+      - .cxr-ray/code/evaluate
       - data/manifest.parquet
       - data/rejects.csv
       - data/images

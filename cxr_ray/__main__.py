@@ -13,7 +13,7 @@ _NAMED_IN = {"download": "sources", "train": "networks", "tune": "tune"}
 def main() -> None:
     relax_collector()
     parser = argparse.ArgumentParser(prog="python -m cxr_ray", description="Run one stage.")
-    parser.add_argument("stage", choices=["link", *link.STAGE_MODULES])
+    parser.add_argument("stage", choices=["link", "code", *link.STAGE_MODULES])
     parser.add_argument("name", nargs="?", help="the source, network or search to run")
     arguments = parser.parse_args()
     with plain_errors():
@@ -21,13 +21,16 @@ def main() -> None:
         if arguments.stage == "link":
             link.run(settings)
             return
+        link.follow_running_code()
+        if arguments.stage == "code":
+            link.write_digests()
+            return
         names = []
         if section := _NAMED_IN.get(arguments.stage):
             known = getattr(settings, section)
             if arguments.name not in known:
                 raise CxrError(f"{arguments.stage} takes a name from `{section}`: {list(known)}")
             names = [arguments.name]
-        link.follow_running_code()
         import_module(link.STAGE_MODULES[arguments.stage]).run(settings, *names)
 
 

@@ -1,8 +1,8 @@
-"""The link stage: shows DVC what lies outside the project.
+"""The link and code stages: they show DVC what lies outside the project.
 
 DVC cannot see installed code, and a path to it or to a user's folder would tie dvc.yaml to one
-machine. So the other stages depend on symbolic links that this one makes. DVC hashes through
-them, and notices an upgrade or an edited folder.
+machine. So `link` makes symbolic links, which DVC hashes through. When the linked package changes,
+`code` writes each stage's digest of the files it imports, on which that stage depends.
 """
 
 import ast
@@ -15,6 +15,7 @@ from cxr_ray.config import Params
 from cxr_ray.data.locations import local_path
 
 PACKAGE = Path(__file__).resolve().parent
+_PACKAGE_LINK = paths.SCRATCH / "package"
 STAGE_MODULES = {
     "download": "cxr_ray.data.download",
     "prepare": "cxr_ray.data.prepare",
@@ -30,8 +31,8 @@ STAGE_MODULES = {
 
 def run(params: Params) -> None:
     targets = {name: local_path(name, source.url) for name, source in params.sources.items()}
-    _link_code()
-    folder = _emptied(paths.LINKS / "sources")
+    _link_package()
+    folder = _emptied(paths.SCRATCH / "sources")
     for name, target in targets.items():
         if target:
             (folder / name).symlink_to(target)
@@ -39,11 +40,17 @@ def run(params: Params) -> None:
             (folder / name).write_text("pinned in params.yaml\n")
 
 
+def write_digests() -> None:
+    folder = _emptied(paths.SCRATCH / "code")
+    for stage in STAGE_MODULES:
+        (folder / stage).write_text(code_digest(stage) + "\n")
+
+
 def follow_running_code() -> None:
     """Keeps dvc.lock true when a stage is run from another environment than the linked one."""
-    version_link = paths.LINKS / "code/download/__init__.py"
-    if version_link.is_symlink() and version_link.resolve().parent != PACKAGE:
-        _link_code()
+    if _PACKAGE_LINK.is_symlink() and _PACKAGE_LINK.resolve() != PACKAGE:
+        _link_package()
+        write_digests()
 
 
 def stage_files(stage: str) -> list[Path]:
@@ -66,11 +73,10 @@ def code_digest(stage: str) -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in stage_files(stage))).hexdigest()
 
 
-def _link_code() -> None:
-    for stage in STAGE_MODULES:
-        folder = _emptied(paths.LINKS / "code" / stage)
-        for file in stage_files(stage):
-            (folder / ".".join(file.relative_to(PACKAGE).parts)).symlink_to(file)
+def _link_package() -> None:
+    _PACKAGE_LINK.parent.mkdir(exist_ok=True)
+    _PACKAGE_LINK.unlink(missing_ok=True)
+    _PACKAGE_LINK.symlink_to(PACKAGE)
 
 
 def _emptied(folder: Path) -> Path:

@@ -18,7 +18,6 @@ METRICS = Path("metrics.json")
 CHECKSUMS = Path("checksums.json")
 
 SCRATCH = Path(".cxr-ray")
-LINKS = SCRATCH / "links"
 CHECKPOINTS = SCRATCH / "checkpoints"
 
 MODEL_HOMES = (NETWORKS, BASELINES, ENSEMBLES)

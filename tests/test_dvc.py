@@ -94,7 +94,7 @@ def project(source, tmp_path_factory):
 
 def test_a_first_run_does_everything_and_a_second_nothing(project):
     assert ran(project.output) == [
-        "link", "download@data", "prepare", "split", "augment", "train@cnn", "baselines", "audit",
+        "link", "code", "download@data", "prepare", "split", "augment", "train@cnn", "baselines", "audit",
         "evaluate",
     ]  # fmt: skip
     assert ran(project.run("dvc", "repro")) == []
@@ -162,8 +162,15 @@ def test_changed_code_reruns_only_the_stages_that_use_it(project):
     file = project.site / "cxr_ray/data/transforms.py"
     original = file.read_text()
     file.write_text(original + "# changed\n")
-    assert project.stale() == {"link", "augment"}
+    assert ran(project.run("dvc", "repro", "code")) == ["code"]
+    assert project.stale() == {"augment"}
     file.write_text(original)
+    project.run("dvc", "repro", "code")
+
+
+def test_a_moved_installation_reruns_nothing_but_the_links(project):
+    project.site = project.site.rename(project.home / "moved")
+    assert ran(project.run("dvc", "repro")) == ["link"]
 
 
 def test_an_upgrade_from_a_git_url_reruns_the_stages(project, source):
@@ -171,8 +178,9 @@ def test_an_upgrade_from_a_git_url_reruns_the_stages(project, source):
     version.write_text(re.sub(r'__version__ = ".*"', '__version__ = "99.0"', version.read_text()))
     commit_all(source)
     shell(*PIP, "--upgrade", "--target", project.site, f"git+{source.as_uri()}")
-    assert project.stale() == set(ran(project.output))
-    assert ran(project.run("dvc", "repro", "download")) == ["link", "download@data"]
+    first = ran(project.run("dvc", "repro", "download"))
+    assert first == ["code", "download@data"]
+    assert project.stale() == set(ran(project.output)) - {"link", *first}
 
 
 def test_a_stage_depends_on_all_it_imports_and_little_else():

@@ -78,18 +78,20 @@ def phantom(
     lungs *= 1 - blob(0.1, 0.3, body.uniform(0.24, 0.33), 0.3, 0.15)
     ribs = np.sin(body.uniform(30, 40) * (y - body.uniform(0.2, 0.4) * x**2) + body.uniform(0, 7))
     # Each lung's own density varies, so that overall brightness says little about the label.
-    clear = exposure.uniform(0.36, 0.5) + exposure.uniform(-0.06, 0.06) * x
+    clear = exposure.uniform(0.3, 0.44) + exposure.uniform(-0.06, 0.06) * x
     # A tenth of the sick films show almost nothing, which keeps the task short of perfect.
-    severity = exposure.uniform(0.25, 0.42) if exposure.random() > 0.1 else 0.03
+    severity = exposure.uniform(0.3, 0.5) if exposure.random() > 0.1 else 0.03
     shadows = np.zeros((side, side))
     if label == "covid":
         for _ in range(exposure.integers(6, 11)):
             at = exposure.choice([-1, 1]) * exposure.uniform(0.25, 0.6), exposure.uniform(-0.5, 0.3)
             shadows = np.maximum(shadows, blob(*at, 0.07, 0.07, 0.35))
+        # Each spot takes its brightness from around it, so that a tiny thumbnail cannot see it.
+        shadows -= cv2.GaussianBlur(shadows, (0, 0), side * 0.04)
     elif label == "pneumonia":
         shadows = blob(exposure.choice([-0.42, 0.42]), exposure.uniform(-0.3, 0.2), 0.25, 0.22, 0.3)
     film = 0.08 + 0.58 * blob(0, 0.15, body.uniform(0.86, 0.95), 1.25, 0.06)
     film += 0.12 * np.exp(-((x / 0.09) ** 2)) + 0.012 * texture(48) + 0.01 * texture(8)
-    film += lungs * (0.02 * ribs - clear + severity * (shadows - 0.12 * shadows.max()))
+    film += lungs * (0.02 * ribs - clear + severity * shadows)
     film += exposure.uniform(0.004, 0.015) * exposure.standard_normal(film.shape, np.float32)
     return np.asarray(np.clip(film * exposure.uniform(230, 290), 0, 255), np.uint8)

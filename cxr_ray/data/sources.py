@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
 from cxr_ray.config import Source
@@ -57,6 +57,40 @@ def _matches(value: str, pattern: str) -> bool:
 
 def _file_key(path: str) -> str:
     return unicodedata.normalize("NFC", normal(path.replace("\\", "/"))).removeprefix("./")
+
+
+def _without_extension(key: str) -> str:
+    return re.sub(r"\.[a-z]\w{1,4}$", "", key)
+
+
+class _FileIndex:
+    """Every way a row may name a film: each tail of its path, with or without extension."""
+
+    def __init__(self, films: list[str]) -> None:
+        self.by_path, self.by_key = defaultdict(list), defaultdict(list)
+        for film in films:
+            self.by_path[_file_key(film)].append(film)
+            for tail in _tails(_file_key(film)):
+                for key in {tail, _without_extension(tail)}:
+                    self.by_key[key].append(film)
+
+    def find(self, written: str) -> list[str]:
+        key = _file_key(written)
+        # A longer path, as from another machine, must end in the film's whole path.
+        whole = (self.by_path[tail] for tail in _tails(key) if tail in self.by_path)
+        files = (
+            self.by_path.get(key)
+            or self.by_key.get(key)
+            or self.by_key.get(_without_extension(key))
+            or next(whole, [])
+        )
+        # Where names differ only in letter case, the exact one is meant.
+        return [file for file in files if f"/{file}".endswith(f"/{written}")] or files
+
+
+def _tails(path: str) -> list[str]:
+    parts = path.split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
 class _Lister:
@@ -116,16 +150,11 @@ class _Lister:
         columns = self.source.columns
         wanted = [column for column in dict(columns).values() if column]
         wanted += [column for column in self.source.filters if column != "path"]
-        by_key = self._films_by_key()
+        index = _FileIndex(self.films)
         claims: dict[str, list[Candidate | Reject]] = defaultdict(list)
         for number, cells in read_sheet(self._find_table(table), wanted):
             written = cells[columns.file]
-            key = _file_key(written)
-            files = by_key.get(key) or by_key.get(
-                str(PurePosixPath(key or "-").with_suffix("")), []
-            )
-            # Where names differ only in letter case, the exact one is meant.
-            files = [file for file in files if f"/{file}".endswith(f"/{written}")] or files
+            files = index.find(written)
             if len(files) == 1:
                 claims[files[0]].append(self.entry(files[0], cells[columns.label], cells))
                 continue
@@ -146,17 +175,6 @@ class _Lister:
         else:
             yield from accepted[:1]
             yield from (claim.rejected("repeated row") for claim in accepted[1:])
-
-    def _films_by_key(self) -> dict[str, list[str]]:
-        """Every way a row may name a film: each tail of its path, with or without extension."""
-        index = defaultdict(list)
-        for film in self.films:
-            parts = _file_key(film).split("/")
-            for start in range(len(parts)):
-                tail = "/".join(parts[start:])
-                for key in {tail, re.sub(r"\.[a-z]\w{1,4}$", "", tail)}:
-                    index[key].append(film)
-        return index
 
     def _find_table(self, table: str) -> Path:
         files = [path for path in self.reasons if not is_system_file(path)]

@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import tempfile
+import zlib
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,10 @@ def run(params: Params, name: str) -> None:
     home = (paths.CHECKPOINTS / "tune" / name).resolve()
     with ray_session(params.cluster):
         inputs = load_inputs(params, base, model, held_out=False)
+        # A pruned trial's record holds only among the trials that it was pruned against.
+        scope = zlib.crc32(search.model_dump_json().encode()) if search.strategy == "random" else 0
         folders = [
-            home / f"{run_digest('tune', trial.settings, inputs)}-{search.strategy}-{len(folds)}"
+            home / f"{run_digest('tune', trial.settings, inputs)}-{len(folds)}-{scope}"
             for trial in trials
         ]
         for stale in set(home.glob("*")) - set(folders):

@@ -46,7 +46,8 @@ def bootstrap(
     names, group = np.unique(groups, return_inverse=True)
     present, classes = np.unique(labels), probs.shape[1]
     all_labels = np.append(labels, present)
-    outcomes = [np.vstack([probs, np.eye(classes)[(present + slip) % classes]]) for slip in (1, 0)]
+    wrong = [_typical_call(probs, (label + 1) % classes) for label in present]
+    outcomes = [np.vstack([probs, wrong]), np.vstack([probs, np.eye(classes)[present]])]
     rng = np.random.default_rng(seed)
     parts = []
     block = max(1, _WEIGHTS_AT_ONCE // len(labels))
@@ -58,6 +59,14 @@ def bootstrap(
         parts.append([weighted_scores(all_labels, outcome, weights) for outcome in outcomes])
     draws = {name: np.hstack([[w[name], r[name]] for w, r in parts]) for name in METRICS}
     return Bootstrap(score(labels, probs), draws)
+
+
+def _typical_call(probs: Floats, called: int) -> Floats:
+    """The probabilities of the middle film among those given this class."""
+    rows = probs[probs.argmax(axis=1) == called]
+    if not len(rows):
+        rows = np.eye(probs.shape[1])[[called]]
+    return np.asarray(rows[np.argsort(rows[:, called])[len(rows) // 2]])
 
 
 def _estimate(value: float, draws: Floats) -> Estimate:

@@ -98,7 +98,7 @@ def _class_rates(matrix: Floats) -> dict[str, Floats]:
     others = actual.sum(axis=1, keepdims=True) - actual
     return {
         "sensitivity": _ratio(hits, actual),
-        "specificity": _ratio(others - (called - hits), others),
+        "specificity": _ratio((others - (called - hits)).clip(0), others),
         "precision": np.where(actual > 0, _ratio(hits, called, 0), np.nan),
         "f1": np.where(actual > 0, _ratio(2 * hits, actual + called), np.nan),
     }

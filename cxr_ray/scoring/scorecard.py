@@ -13,7 +13,7 @@ from cxr_ray.scoring.cases import Cases
 from cxr_ray.scoring.intervals import Bootstrap, Estimate
 
 Estimates = dict[str, Estimate]
-_AGE_BANDS = {"under 18": 0, "18 to 39": 18, "40 to 59": 40, "60 to 79": 60, "80 and over": 80}
+_AGE_BANDS = {"0 to 17": 0, "18 to 39": 18, "40 to 59": 40, "60 to 79": 60, "80 and over": 80}
 _MOST_SUBGROUPS = 20
 
 

@@ -68,6 +68,7 @@ def test_clutter_is_accounted_for_and_never_a_film(tmp_path):
         CLEAN.replace(".png", ""),
         CLEAN.replace(".png", ".jpg"),
         CLEAN.replace("a.png", "images\\a.png"),
+        CLEAN.replace("a.png", "C:\\Users\\me\\images\\a.png"),
         "Films, March\n\n" + CLEAN.replace("\n", "\n,,\n\n"),
         ' FILE , Label ,PATIENT\n A.PNG , "Normal", 007 \nb.png,COVID ,Zoë',
     ],
