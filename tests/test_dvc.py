@@ -94,8 +94,8 @@ def project(source, tmp_path_factory):
 
 def test_a_first_run_does_everything_and_a_second_nothing(project):
     assert ran(project.output) == [
-        "link", "code", "download@data", "prepare", "split", "augment", "train@cnn", "baselines", "audit",
-        "evaluate",
+        "link", "code", "download@data", "prepare", "split", "augment", "train@cnn", "baselines",
+        "audit", "evaluate",
     ]  # fmt: skip
     assert ran(project.run("dvc", "repro")) == []
     assert file_bytes(project.films) == project.before

@@ -11,12 +11,20 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import processing
-from pydicom.uid import DeflatedExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
 
+from cxr_ray.data import dicom_jpeg
 from cxr_ray.data.intensity import MAX_FILE_BYTES, check_pixel_count, scale, to_eight_bits
 from cxr_ray.errors import UnreadableFilm
 
 _YEARS = {"Y": 1.0, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
+_PLUGIN = "cxr-ray"
+for _syntax in dicom_jpeg.DECODER_DEPENDENCIES:
+    get_decoder(_syntax).add_plugin(_PLUGIN, (dicom_jpeg.__name__, "decode_frame"))
 
 
 def read_dicom(content: bytes) -> tuple[NDArray[np.uint8], dict[str, str]]:
@@ -29,6 +37,8 @@ def read_dicom(content: bytes) -> tuple[NDArray[np.uint8], dict[str, str]]:
     check_pixel_count(dataset.Columns, dataset.Rows)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    if dataset.file_meta.TransferSyntaxUID in dicom_jpeg.DECODER_DEPENDENCIES:
+        dataset.pixel_array_options(decoding_plugin=_PLUGIN)
     pixels = _displayed(dataset)
     if dataset.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels

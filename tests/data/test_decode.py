@@ -2,7 +2,7 @@ import io
 import struct
 import zlib
 
-import gdcm
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from pydicom import uid
+from pydicom.data import get_testdata_file
 
 from cxr_ray import UnreadableFilm, read_radiograph
 from cxr_ray.data.decode import decode
@@ -32,6 +33,12 @@ def dicom(pixels, bits=12, shade="MONOCHROME2", syntax=None, preamble=True, **ta
     dataset.set_pixel_data(pixels, shade, bits)
     dataset.update(tags)
     if syntax == uid.DeflatedExplicitVRLittleEndian:
+        dataset.file_meta.TransferSyntaxUID = syntax
+    elif syntax in (uid.JPEGLosslessSV1, uid.JPEGExtended12Bit, uid.JPEGBaseline8Bit):
+        options = {"lossless": True} if syntax == uid.JPEGLosslessSV1 else {"level": 98}
+        stream = imagecodecs.jpeg8_encode(pixels, bitspersample=bits, **options)
+        dataset.PixelData = pydicom.encaps.encapsulate([stream])
+        dataset["PixelData"].VR, dataset["PixelData"].is_undefined_length = "OB", True
         dataset.file_meta.TransferSyntaxUID = syntax
     elif syntax:
         dataset.compress(syntax)
@@ -93,32 +100,13 @@ SAME = {
     "voi lut": dicom(355 - WIDE, VOILUTSequence=lut(100, range(4080, -1, -16), 12)),
     "modality lut": dicom(255 - WIDE, ModalityLUTSequence=lut(0, range(65535, -1, -257), 16)),
     "rle": dicom(TWELVE, syntax=uid.RLELossless),
+    "dicom jpeg": dicom(FILM, 8, syntax=uid.JPEGBaseline8Bit),
+    "12-bit jpeg": dicom(TWELVE, syntax=uid.JPEGExtended12Bit),
+    "jpeg lossless": dicom(TWELVE, syntax=uid.JPEGLosslessSV1),
     "jpeg-ls": dicom(TWELVE, syntax=uid.JPEGLSLossless),
     "jpeg 2000": dicom(TWELVE, syntax=uid.JPEG2000Lossless),
     "deflated": dicom(TWELVE, syntax=uid.DeflatedExplicitVRLittleEndian),
 }
-
-
-@pytest.fixture(scope="module")
-def jpeg_lossless(tmp_path_factory):
-    path = tmp_path_factory.mktemp("gdcm") / "film.dcm"
-    path.write_bytes(dicom(TWELVE))
-    reader, change, writer = (
-        gdcm.ImageReader(),
-        gdcm.ImageChangeTransferSyntax(),
-        gdcm.ImageWriter(),
-    )
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLosslessProcess14_1))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
-    assert pydicom.dcmread(path).file_meta.TransferSyntaxUID == uid.JPEGLosslessSV1
-    return path.read_bytes()
 
 
 @pytest.mark.parametrize("kind", SAME)
@@ -129,8 +117,22 @@ def test_every_way_of_saving_gives_the_same_film(kind, tmp_path):
     assert np.abs(pixels.astype(int) - FILM).mean() < 1
 
 
-def test_jpeg_lossless(jpeg_lossless):
-    assert np.array_equal(decode(jpeg_lossless).pixels, FILM)
+@pytest.mark.parametrize(
+    "name",
+    ["JPGExtended.dcm", "SC_rgb_jpeg_dcmtk.dcm", "examples_palette.dcm", "MR_small_bigendian.dcm"],
+)
+def test_files_from_other_encoders(name):
+    path = get_testdata_file(name, download=False)
+    header = pydicom.dcmread(path)
+    assert read_radiograph(path).shape == (header.Rows, header.Columns)
+
+
+def test_colour_jpeg_lossless_from_another_encoder():
+    packed, plain = (
+        read_radiograph(get_testdata_file(f"SC_rgb_{name}.dcm", download=False))
+        for name in ("jpeg_gdcm", "rle")
+    )
+    assert np.array_equal(packed, plain)
 
 
 def test_header_details():
@@ -181,9 +183,9 @@ def test_half_a_file_is_refused(kind):
         decode(SAME[kind][: len(SAME[kind]) // 2])
 
 
-@pytest.mark.parametrize("kind", [*SAME, "jpeg lossless"])
-def test_damage_gives_a_film_or_the_clear_refusal(kind, jpeg_lossless):
-    whole = SAME.get(kind, jpeg_lossless)
+@pytest.mark.parametrize("kind", SAME)
+def test_damage_gives_a_film_or_the_clear_refusal(kind):
+    whole = SAME[kind]
     rng = np.random.default_rng(0)
     refused = 0
     for attempt in range(60):
