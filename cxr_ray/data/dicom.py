@@ -22,9 +22,10 @@ from cxr_ray.data.intensity import MAX_FILE_BYTES, check_pixel_count, scale, to_
 from cxr_ray.errors import UnreadableFilm
 
 _YEARS = {"Y": 1.0, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
-_PLUGIN = "cxr-ray"
+# By name, or pydicom would try GDCM first wherever that is installed.
+_PLUGINS = ("cxr-ray", "pylibjpeg", "pyjpegls", "pillow")
 for _syntax in dicom_jpeg.DECODER_DEPENDENCIES:
-    get_decoder(_syntax).add_plugin(_PLUGIN, (dicom_jpeg.__name__, "decode_frame"))
+    get_decoder(_syntax).add_plugin(_PLUGINS[0], (dicom_jpeg.__name__, "decode_frame"))
 
 
 def read_dicom(content: bytes) -> tuple[NDArray[np.uint8], dict[str, str]]:
@@ -37,8 +38,9 @@ def read_dicom(content: bytes) -> tuple[NDArray[np.uint8], dict[str, str]]:
     check_pixel_count(dataset.Columns, dataset.Rows)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
-    if dataset.file_meta.TransferSyntaxUID in dicom_jpeg.DECODER_DEPENDENCIES:
-        dataset.pixel_array_options(decoding_plugin=_PLUGIN)
+    installed = get_decoder(dataset.file_meta.TransferSyntaxUID).available_plugins
+    plugin = next((name for name in _PLUGINS if name in installed), "")
+    dataset.pixel_array_options(decoding_plugin=plugin)
     pixels = _displayed(dataset)
     if dataset.PhotometricInterpretation == "MONOCHROME1":
         pixels = 255 - pixels

@@ -1,0 +1,4 @@
+about: The network of `best` on the Ozturk films, COVID against no finding.
+needs: pretrained weights; two cores for about three minutes.
+extends: [best-ozturk]
+classes: [normal, covid]

@@ -1,0 +1,7 @@
+about: The network of `best` on the Ozturk films' three classes, grouped by patient.
+needs: pretrained weights; two cores for about five minutes.
+notes: Five folds and no test set, as for DarkCovidNet, whose folds were not grouped by patient.
+extends: [sources/ozturk, parts/best-network]
+classes: [normal, pneumonia, covid]
+split: {test: 0}
+augment: {factor: 4}
