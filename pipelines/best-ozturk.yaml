@@ -4,4 +4,4 @@ notes: Five folds and no test set, as for DarkCovidNet, whose folds were not gro
 extends: [sources/ozturk, parts/best-network]
 classes: [normal, pneumonia, covid]
 split: {test: 0}
-augment: {factor: 4}
+augment: {factor: 3}

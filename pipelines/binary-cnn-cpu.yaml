@@ -1,5 +1,8 @@
 about: The main study's network and augmentation, with a smaller input and a shorter schedule.
-needs: two cores for about 20 minutes.
+needs: two cores for about 35 minutes.
+notes: |
+  Against the study: 64 px, centred pixels, and one epoch on the 10× set followed by six on the
+  originals, each part under its own one-cycle schedule.
 extends: [binary-cnn]
 networks:
   cnn:

@@ -12,5 +12,5 @@ networks:
     centre: true
     learning_rate: 2.0e-3
     schedule: one-cycle
-    epochs: 2
+    epochs: 3
     patience: 3

@@ -1,11 +1,10 @@
 about: The soft-vote study at 32 px, on a short schedule.
 needs: two cores for about ten minutes.
-notes: ""
 extends: [soft-vote]
 networks:
   cnn:
     input_size: 32
     centre: true
     schedule: one-cycle
-    epochs: 12
+    epochs: 8
     patience: null

@@ -47,6 +47,7 @@ def run(params: Params, name: str) -> None:
         ]
         for stale in set(home.glob("*")) - set(folders):
             shutil.rmtree(stale)
+        home.mkdir(parents=True, exist_ok=True)
         # Finished trials keep their records, so adopting the winner does not repeat the search.
         todo = [pair for pair in zip(trials, folders, strict=True) if not _record(pair[1])["done"]]
         print(f"{name}: {len(trials)} trials, {len(trials) - len(todo)} of them already done.")
@@ -81,12 +82,20 @@ def _run_trials(
     plan = plan_workers(len(todo), usable_cpus(params.cluster), usable_gpus(params.cluster))
     lengths = [trial.settings.epochs for trial, _ in todo]
     reached = [0] * len(todo)
-    bar = progress_bar(f"tune {name}", sum(lengths), "epoch")
 
     class Follow(tune.Callback):
+        def setup(self, **_: Any) -> None:
+            self.bar = progress_bar(f"tune {name}", sum(lengths), "epoch")
+
+        def __getstate__(self) -> dict[str, Any]:  # Tune pickles its callbacks
+            return {}
+
+        def on_experiment_end(self, **_: Any) -> None:
+            self.bar.close()
+
         def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
             reached[trial.config["index"]] = result["epoch"]
-            bar.update(sum(reached) - bar.n)
+            self.bar.update(sum(reached) - self.bar.n)
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
             index = trial.config["index"]
@@ -104,11 +113,10 @@ def _run_trials(
     if params.tune[name].strategy == "random":
         first = min(trial.read_at[0] for trial, _ in todo)
         grace = max(1, min(first, max(lengths) // 4))
-        scheduler = ASHAScheduler(
-            "epoch", "accuracy", "max", max(lengths), grace, reduction_factor=2
-        )
+        # By loss: early accuracies are often tied at chance.
+        scheduler = ASHAScheduler("epoch", "loss", "min", max(lengths), grace, reduction_factor=2)
     resources = {"cpu": plan.cpus_each, "gpu": int(plan.use_gpu)}
-    with bar, tempfile.TemporaryDirectory(dir=paths.SCRATCH) as storage:
+    with tempfile.TemporaryDirectory(dir=todo[0][1].parent) as storage:
         outcome = tune.Tuner(
             tune.with_resources(
                 tune.with_parameters(trainable, inputs=inputs, model=model), resources
@@ -157,7 +165,7 @@ def _run_trial(
         except Diverged:
             _write_record(folder, [*epochs, _DIVERGED], done=False)
             # Tune's scheduler needs a score from every trial.
-            tune.report({"epoch": settings.epochs, "accuracy": 0.0})
+            tune.report({"epoch": settings.epochs, "loss": 1e9})
             return
         # What train would keep if this were its last epoch.
         kept = [kept_epoch(history, settings.patience) for history in histories]

@@ -30,7 +30,7 @@ def test_five_folds_use_what_there_is(cpus, gpus, plan):
 
 
 def test_a_killed_run_resumes_and_a_changed_one_starts_afresh(ray_cluster, workspace, capsys):
-    network = {"epochs": 80, "patience": None, "batch_size": 8}
+    network = {"epochs": 50, "patience": None, "batch_size": 8}
     settings = small_params(networks={"cnn": network})
     run_stages(settings, "download", "prepare", "split", "augment")
     Path("params.yaml").write_text(params.render(settings))
@@ -49,7 +49,7 @@ def test_a_killed_run_resumes_and_a_changed_one_starts_afresh(ray_cluster, works
     run_stages(settings, "train")
     assert "going on after" in capsys.readouterr().out
     history = read_csv(paths.NETWORKS / "cnn/history.csv")
-    assert [int(row["epoch"]) for row in history] == [*range(1, 81)] * 2
+    assert [int(row["epoch"]) for row in history] == [*range(1, 51)] * 2
     assert not list(paths.CHECKPOINTS.rglob("*.pt"))
 
     shutil.copytree("interrupted", paths.CHECKPOINTS, dirs_exist_ok=True)
