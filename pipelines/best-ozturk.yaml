@@ -5,3 +5,5 @@ extends: [sources/ozturk, parts/best-network]
 classes: [normal, pneumonia, covid]
 split: {test: 0}
 augment: {factor: 3}
+networks:
+  mobilenet: {epochs: 4}

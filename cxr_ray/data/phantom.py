@@ -79,8 +79,8 @@ def phantom(
     ribs = np.sin(body.uniform(30, 40) * (y - body.uniform(0.2, 0.4) * x**2) + body.uniform(0, 7))
     # Each lung's own density varies, so that overall brightness says little about the label.
     clear = exposure.uniform(0.3, 0.44) + exposure.uniform(-0.06, 0.06) * x
-    # A tenth of the sick films show almost nothing, which keeps the task short of perfect.
-    severity = exposure.uniform(0.3, 0.5) if exposure.random() > 0.1 else 0.03
+    # One sick film in six shows almost nothing, which keeps the task short of perfect.
+    severity = exposure.uniform(0.3, 0.5) if exposure.random() > 1 / 6 else 0.03
     shadows = np.zeros((side, side))
     if label == "covid":
         for _ in range(exposure.integers(6, 11)):
