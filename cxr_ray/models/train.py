@@ -49,6 +49,15 @@ class _Job:
     scratch: Path
     updates: Any  # a queue of (fold, share done, line to print)
 
+    @property
+    def stop(self) -> Path:
+        """Workers end at their next step once this file exists."""
+        return self.scratch / "stop"
+
+
+class _Stopped(Exception):
+    pass
+
 
 def run_digest(stage: str, settings: Network, inputs: Inputs) -> str:
     """Names a run by all that decides its result, so that only an unchanged one resumes."""
@@ -121,8 +130,16 @@ def _train_folds(
         except Exception as error:
             outcome.set_exception(error)
 
-    Thread(target=fit, daemon=True).start()
-    _show_progress(job, name, outcome)
+    scratch.mkdir(parents=True, exist_ok=True)
+    job.stop.unlink(missing_ok=True)
+    thread = Thread(target=fit, daemon=True)
+    thread.start()
+    try:
+        _show_progress(job, name, outcome)
+    finally:
+        # Shutting Ray down under a running fit() would end this process and orphan the workers.
+        job.stop.touch()
+        thread.join(timeout=60)
     outcome.result()
 
 
@@ -162,12 +179,14 @@ def _work(job: _Job) -> None:
             # The last folds take over the cores of workers that have nothing left to do.
             barrier()
             torch.set_num_threads(plan.cpus_each * plan.workers // len(wave))
-        if rank < len(wave) and not _result_path(job.scratch, wave[rank]).exists():
-            try:
-                _train_fold(job, rows, wave[rank])
-            except (CxrError, OSError) as error:  # trying again would not help
-                job.updates.put((wave[rank], 0, error))
-                return
+        if rank >= len(wave) or _result_path(job.scratch, wave[rank]).exists() or job.stop.exists():
+            continue
+        try:
+            _train_fold(job, rows, wave[rank])
+        except _Stopped:
+            continue
+        except (CxrError, OSError) as error:  # trying again would not help
+            job.updates.put((wave[rank], 0, error))
 
 
 def _train_fold(job: _Job, rows: Rows, fold: int) -> None:
@@ -181,6 +200,8 @@ def _train_fold(job: _Job, rows: Rows, fold: int) -> None:
     def on_step() -> None:
         nonlocal last_update
         if time.monotonic() > last_update + 1:
+            if job.stop.exists():
+                raise _Stopped
             job.updates.put((fold, fit.done, ""))
             last_update = time.monotonic()
 

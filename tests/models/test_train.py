@@ -10,7 +10,7 @@ import psutil
 import pytest
 from helpers import run_stages, small_params, user_environment
 
-from cxr_ray import params, paths
+from cxr_ray import CxrError, params, paths
 from cxr_ray.csv_files import read_csv
 from cxr_ray.models.train import Plan, plan_workers
 
@@ -56,3 +56,12 @@ def test_a_killed_run_resumes_and_a_changed_one_starts_afresh(ray_cluster, works
     run_stages(small_params(networks={"cnn": network | {"epochs": 1, "seed": 1}}), "train")
     assert "going on after" not in capsys.readouterr().out
     assert len(read_csv(paths.NETWORKS / "cnn/history.csv")) == 2
+
+
+def test_one_folds_error_stops_the_others_and_names_the_setting(finished_run, workspace):
+    shutil.copytree(finished_run[0] / "data", "data")
+    network = {"optimizer": "sgd", "learning_rate": 1e30}
+    settings = small_params(classes=finished_run[1].classes, networks={"cnn": network})
+    with pytest.raises(CxrError, match=r"networks\.cnn\.learning_rate: the loss diverged"):
+        run_stages(settings, "train")
+    assert not paths.NETWORKS.exists()
