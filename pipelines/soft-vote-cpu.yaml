@@ -6,5 +6,5 @@ networks:
     input_size: 32
     centre: true
     schedule: one-cycle
-    epochs: 8
+    epochs: 6
     patience: null

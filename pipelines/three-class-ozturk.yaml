@@ -1,13 +1,13 @@
 about: The three-class study's models on the Ozturk films, reduced for a CPU.
 needs: pretrained weights; two cores for about ten minutes.
 notes: |
-  Against the study: 40 px for the CNN, the DNN and the classical models, 15 epochs, and frozen
+  Against the study: 40 px for the CNN, the DNN and the classical models, 10 epochs, and frozen
   backbones whose heads learn at 1e-3.
 extends: [sources/ozturk, parts/three-class-models]
 networks:
-  cnn: {input_size: 40, epochs: 15}
-  dnn: {input_size: 40, epochs: 15}
-  vgg16: &frozen {trainable_layers: 0, epochs: 15, learning_rate: 1.0e-3}
+  cnn: {input_size: 40, epochs: 10}
+  dnn: {input_size: 40, epochs: 10}
+  vgg16: &frozen {trainable_layers: 0, epochs: 10, learning_rate: 1.0e-3}
   resnet50: *frozen
   inception-v3: *frozen
 baselines:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from zipfile import BadZipFile
@@ -15,7 +16,7 @@ _HEADER_WITHIN = 50
 
 def normal(text: str) -> str:
     """How names, labels and ids are compared: without letter case or stray spaces."""
-    return " ".join(text.split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def read_sheet(path: Path, columns: list[str]) -> list[tuple[int, dict[str, str]]]:

@@ -56,7 +56,7 @@ def _matches(value: str, pattern: str) -> bool:
 
 
 def _file_key(path: str) -> str:
-    return unicodedata.normalize("NFC", normal(path.replace("\\", "/"))).removeprefix("./")
+    return normal(path.replace("\\", "/")).removeprefix("./")
 
 
 def _without_extension(key: str) -> str:

@@ -91,7 +91,16 @@ def test_l2_counts_only_its_own_layer():
 
 
 @pytest.mark.parametrize(
-    "name", ["vgg16", "resnet50", "inception_v3", "resnet18", "densenet121", "efficientnet_b0"]
+    "name",
+    [
+        "vgg16",
+        "resnet50",
+        "inception_v3",
+        "resnet18",
+        "densenet121",
+        "efficientnet_b0",
+        "mobilenetv3_large_100",
+    ],
 )
 def test_backbones_split_into_frozen_and_trained_blocks(name):
     settings = Network(backbone=name, trainable_layers=2, layers=["average"], input_size=80)
