@@ -112,7 +112,8 @@ def baseline_features(
     """What each fold's classical model reads: the pixels, or that fold's network's features."""
     if isinstance(network, NetworkModel):
         return list(network.features(films))
-    return [resize_films(films, size).reshape(len(films), -1).astype(np.float32) / 255] * folds
+    pixels = resize_films(films, size).reshape(len(films), -1)
+    return [np.divide(pixels, 255, dtype=np.float32)] * folds
 
 
 _KINDS: dict[str, Callable[[Path, dict[str, Any]], Model]] = {
