@@ -60,7 +60,7 @@ def test_a_killed_run_resumes_and_a_changed_one_starts_afresh(ray_cluster, works
 
 def test_one_folds_error_stops_the_others_and_names_the_setting(finished_run, workspace):
     shutil.copytree(finished_run[0] / "data", "data")
-    network = {"optimizer": "sgd", "learning_rate": 1e30}
+    network = {"learning_rate": 1e30}
     settings = small_params(classes=finished_run[1].classes, networks={"cnn": network})
     with pytest.raises(CxrError, match=r"networks\.cnn\.learning_rate: the loss diverged"):
         run_stages(settings, "train")
