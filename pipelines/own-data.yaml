@@ -1,5 +1,5 @@
 about: A small CNN for your own class folders. `init --data` starts from it.
-needs: a folder with one folder a class; two cores for about five minutes for each 1,000 films.
+needs: a folder with one folder a class; two cores.
 notes: It downloads nothing. A pretrained backbone, as in the recipe `best`, is more accurate.
 networks:
   cnn:

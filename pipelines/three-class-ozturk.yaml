@@ -1,5 +1,5 @@
 about: The three-class study's models on the Ozturk films, reduced for a CPU.
-needs: pretrained weights; two cores for about ten minutes.
+needs: pretrained weights; two cores for about seven minutes.
 notes: |
   Against the study: 40 px for the CNN, the DNN and the classical models, 10 epochs, and frozen
   backbones whose heads learn at 1e-3.

@@ -1,5 +1,5 @@
 about: A fine-tuned ImageNet backbone on 70 COVID and 80 normal films.
-needs: pretrained weights; two cores for about five minutes.
+needs: pretrained weights; two cores for about six minutes.
 notes: |
   The study names no backbone, depth of fine-tuning, schedule or number of rotated copies, and does
   not list its films: these are VGG16's last two convolutions, on a seeded draw. A softmax over two
