@@ -1,9 +1,19 @@
-about: The network of `best` on the Ozturk films' three classes, grouped by patient.
-needs: pretrained weights; two cores for about six minutes.
-notes: Five folds and no test set, as for DarkCovidNet, whose folds were not grouped by patient.
-extends: [sources/ozturk, parts/best-network]
+about: A vote of two pretrained networks on the Ozturk films' three classes, grouped by patient.
+needs: pretrained weights; two cores for about 15 minutes.
+extends: [best-ozturk-binary]
 classes: [normal, pneumonia, covid]
-split: {test: 0}
-augment: {factor: 3}
+augment: {factor: 5}
 networks:
-  mobilenet: {epochs: 4}
+  mobilenet: {epochs: 5}
+  efficientnet:
+    backbone: efficientnet_b0.ra_in1k
+    trainable_layers: 9
+    layers: [average, dropout]
+    dropout: 0.2
+    learning_rate: 2.0e-3
+    schedule: one-cycle
+    epochs: 4
+    rows_per_film: 1
+    patience: null
+ensembles:
+  vote: [mobilenet, efficientnet]

@@ -1,7 +1,7 @@
 """One family of networks: an optional pretrained backbone, then the layers in params.yaml."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 import torch
@@ -14,6 +14,23 @@ from cxr_ray.models.preprocess import Normalise
 
 if TYPE_CHECKING:
     from cxr_ray.config import Network
+
+
+class Conv(nn.Conv2d):
+    """3 x 3 with stride 1, which a backbone's need not be."""
+
+
+class Pool(nn.MaxPool2d):
+    def __init__(self) -> None:
+        super().__init__(2)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.requires_grad or not maps.is_cpu:
+            return super().forward(maps)  # type: ignore[no-any-return]
+        # torch's own also finds where each maximum lies, which only a gradient needs.
+        end = maps.shape[2] // 2 * 2
+        rows = torch.maximum(maps[:, :, :end:2], maps[:, :, 1:end:2])
+        return torch.maximum(rows[..., :end:2], rows[..., 1:end:2])
 
 
 class GrayConv(nn.Conv2d):
@@ -50,6 +67,11 @@ class Flatten(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         maps = maps.expand(-1, self.repeats, -1, -1) if self.repeats > 1 else maps
         return maps.mean((2, 3)) if self.average else maps.permute(0, 2, 3, 1).flatten(1)
+
+
+def _is_conv_pool(layer: nn.Module, following: list[nn.Module]) -> TypeGuard[nn.Conv2d]:
+    """Past this many weights they outgrow the cache, and dense arithmetic is as fast."""
+    return type(layer) is Conv and type(following[0]) is Pool and layer.weight.numel() < 100_000
 
 
 class Classifier(nn.Module):
@@ -96,7 +118,7 @@ class Classifier(nn.Module):
                 if layer.kind == "dense":
                     self.trained.append(nn.Linear(width, units))
                 else:
-                    convolution = GrayConv if gray else nn.Conv2d
+                    convolution = GrayConv if gray else Conv
                     self.trained.append(convolution(width, units, 3, padding=border))
                     side += 2 * border - 2
                 self.trained.append(nn.ReLU(inplace=True))
@@ -105,7 +127,7 @@ class Classifier(nn.Module):
                 # Pooling before the ReLU gives the same values, and leaves it a quarter of them.
                 last = len(self.trained)
                 after_relu = last > self.head_start and isinstance(self.trained[-1], nn.ReLU)
-                self.trained.insert(last - after_relu, nn.MaxPool2d(2))
+                self.trained.insert(last - after_relu, Pool())
                 side //= 2
             elif layer.kind == "dropout":
                 self.trained.append(Dropout(settings.dropout if layer.rate is None else layer.rate))
@@ -135,8 +157,17 @@ class Classifier(nn.Module):
 
     def features(self, inputs: Tensor) -> Tensor:
         values: Tensor = inputs if inputs.is_floating_point() else self.frozen(inputs)
-        for layer in list(self.trained)[:-1]:
-            values = layer(values)
+        layers = list(self.trained)[:-1]
+        sparse = self.training and values.is_cpu and not torch.is_autocast_enabled("cpu")
+        while layers:
+            layer = layers.pop(0)
+            if sparse and _is_conv_pool(layer, layers):
+                from cxr_ray.models.conv_pool import conv_pool  # imports a compiler
+
+                values = conv_pool(values, layer)
+                del layers[0]
+            else:
+                values = layer(values)
         return values
 
     @staticmethod
