@@ -3,13 +3,16 @@ VENV ?= .venv
 # The stages call `python`, so the environment must come first on the PATH.
 IN_VENV = PATH="$(abspath $(VENV))/bin:$$PATH"
 
-.PHONY: run test lint install
+.PHONY: run test test-cluster lint install
 
 run: install
 	$(IN_VENV) dvc repro
 
 test: lint
-	$(IN_VENV) pytest
+	$(IN_VENV) pytest -m "not cluster"
+
+test-cluster: install
+	$(IN_VENV) pytest -m cluster -rs
 
 lint: install
 	$(IN_VENV) ruff check .

@@ -70,7 +70,7 @@ stages:
   baselines:
     cmd: python -m cxr_ray baselines
     deps: [.cxr-ray/code/baselines, data/images, data/split.parquet, runs/networks]
-    params: [classes, baselines, ensembles]
+    params: [classes, networks, baselines, ensembles]
     outs: [runs/baselines, runs/ensembles]
 
   audit:

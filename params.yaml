@@ -174,7 +174,15 @@ evaluate:
 cluster:
   # Most cores to use; null for all
   cpus: null
-  # Train on GPUs when Ray has any
-  use_gpus: true
-  # Memory for a frozen backbone's outputs; past it they are recomputed each step
-  feature_cache_gb: 4.0
+  # What networks train on: cpu, gpu, or auto for GPUs when Ray has any
+  device: auto
+  # Folds or trials that share one GPU
+  folds_per_gpu: 1
+  # Workers that share each batch of one fold
+  workers_per_fold: 1
+  # Most memory a node keeps a network's rows in; a larger set streams from disk
+  memory_gb: 4.0
+  # s3://BUCKET/FOLDER for unfinished runs; null keeps them in the project
+  checkpoints: null
+  # How long to wait when the nodes are busy or gone
+  wait_seconds: 20

@@ -5,13 +5,14 @@ from importlib import import_module
 
 from cxr_ray import link, params
 from cxr_ray.errors import CxrError, plain_errors
-from cxr_ray.startup import relax_collector
+from cxr_ray.startup import end_with_dvc, relax_collector
 
 _NAMED_IN = {"download": "sources", "train": "networks", "tune": "tune"}
 
 
 def main() -> None:
     relax_collector()
+    end_with_dvc()
     parser = argparse.ArgumentParser(prog="python -m cxr_ray", description="Run one stage.")
     parser.add_argument("stage", choices=["link", "code", *link.STAGE_MODULES])
     parser.add_argument("name", nargs="?", help="the source, network or search to run")

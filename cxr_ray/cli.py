@@ -37,6 +37,8 @@ def _parser() -> argparse.ArgumentParser:
     adopt = commands.add_parser("adopt", help="write a search's best settings into params.yaml")
     adopt.add_argument("search", help="a name under `tune`")
 
+    commands.add_parser("doctor", help="check that this project can run here, or at RAY_ADDRESS")
+
     predict = commands.add_parser("predict", help="classify films with a stored model")
     export = commands.add_parser("export", help="write a stored network as ONNX")
     for command in (predict, export):
@@ -68,6 +70,10 @@ def main() -> None:
             from cxr_ray.export import export_onnx
 
             print(f"Wrote {export_onnx(arguments.model, arguments.out)}")
+        elif arguments.command == "doctor":
+            from cxr_ray.doctor import examine
+
+            examine()
         elif arguments.command == "use" and not arguments.recipe:
             _list_recipes()
         else:

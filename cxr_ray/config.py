@@ -29,6 +29,12 @@ def _patient_pattern(pattern: str) -> str:
     return pattern
 
 
+def _s3_url(url: str) -> str:
+    if not re.fullmatch(r"s3://[\w.-]+(/[^*?\[\]]*)?", url):
+        raise ValueError("takes s3://BUCKET/FOLDER or null")
+    return url
+
+
 def _twentieths(share: float) -> float:
     if abs(share * 20 - round(share * 20)) > 1e-9:
         raise ValueError("takes a multiple of 0.05")
@@ -214,10 +220,24 @@ class Evaluate(Section):
 
 class Cluster(Section):
     cpus: Count | None = setting(None, "Most cores to use; null for all")
-    use_gpus: bool = setting(True, "Train on GPUs when Ray has any")
-    feature_cache_gb: Number = setting(
-        4.0, "Memory for a frozen backbone's outputs; past it they are recomputed each step", ge=0
+    device: Literal["auto", "cpu", "gpu"] = setting(
+        "auto", "What networks train on: cpu, gpu, or auto for GPUs when Ray has any"
     )
+    folds_per_gpu: Count = setting(1, "Folds or trials that share one GPU", le=100)
+    workers_per_fold: Count = setting(1, "Workers that share each batch of one fold")
+    memory_gb: Number = setting(
+        4.0, "Most memory a node keeps a network's rows in; a larger set streams from disk", ge=0
+    )
+    checkpoints: Annotated[str, AfterValidator(_s3_url)] | None = setting(
+        None, "s3://BUCKET/FOLDER for unfinished runs; null keeps them in the project"
+    )
+    wait_seconds: Count = setting(20, "How long to wait when the nodes are busy or gone")
+
+    @model_validator(mode="after")
+    def _one_way_to_share(self) -> Self:
+        if self.folds_per_gpu > 1 and self.workers_per_fold > 1:
+            raise ValueError("only one of `folds_per_gpu` and `workers_per_fold` may be above 1")
+        return self
 
 
 class Params(Section):

@@ -19,10 +19,13 @@ CHECKSUMS = Path("checksums.json")
 
 SCRATCH = Path(".cxr-ray")
 CHECKPOINTS = SCRATCH / "checkpoints"
+STREAMED = SCRATCH / "streamed"
+THUMBNAILS = SCRATCH / "thumbnails"
 
 MODEL_HOMES = (NETWORKS, BASELINES, ENSEMBLES)
 # DVC deletes these before their stage runs, so nothing of the user's may lie in them.
 OUTPUTS = (
     RAW, MANIFEST, REJECTS, IMAGES, SPLIT, AUGMENTED, *MODEL_HOMES, SEARCHES, AUDIT, METRICS,
     REPORTS / "report.html", REPORTS / "plots", SCRATCH,
+    IMAGES.with_name("images-unfinished"), AUGMENTED.with_name("augmented-unfinished"),
 )  # fmt: skip

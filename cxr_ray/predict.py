@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cxr_ray.cluster import map_shards, ray_session
+from cxr_ray.cluster.workspace import Workspace
 from cxr_ray.config import Cluster
 from cxr_ray.csv_files import write_csv
-from cxr_ray.data.decode import read_radiograph
+from cxr_ray.data.decode import decode, read_file
 from cxr_ray.data.files import list_files, why_not_a_film
 from cxr_ray.errors import CxrError, UnreadableFilm
 from cxr_ray.models.bundle import Model, load_model
-from cxr_ray.models.card import CARD
 from cxr_ray.progress import print_table, progress_bar
 
 AnyPath = str | PathLike[str]
@@ -32,6 +32,13 @@ class Prediction:
     error: str | None = None
 
 
+class _File(NamedTuple):
+    number: int
+    path: Path  # as the user gave it
+    location: Path
+    stamp: tuple[int, ...] = ()
+
+
 def predict_files(
     model: Model | AnyPath, paths: AnyPath | Iterable[AnyPath], grad_cam: AnyPath | None = None
 ) -> list[Prediction]:
@@ -42,18 +49,15 @@ def predict_files(
     model = model if isinstance(model, Model) else load_model(model)
     files = _expand([paths] if isinstance(paths, str | PathLike) else paths)
     overlays = _overlay_folder(model, Path(grad_cam)) if grad_cam else None
-    numbered = list(enumerate(files, start=1))
+    numbered = [_File(number, path, path.absolute()) for number, path in enumerate(files, 1)]
     tasks = [numbered[at : at + _FILES_PER_TASK] for at in range(0, len(files), _FILES_PER_TASK)]
     if len(files) >= RAY_FROM:
-        stamp = (model.folder / CARD).stat().st_mtime_ns
-        work = partial(_predict_on_worker, model.folder, stamp, Path.cwd(), overlays)
-        with ray_session(Cluster()):
-            batches = map_shards(work, tasks, "predict", Cluster())
+        batches = _predict_with_ray(model, overlays, tasks)
     else:
         batches = []
         with progress_bar("predict", len(files), "film", delay=2) as bar:
             for task in tasks:
-                batches.append(_predict(model, Path(), overlays, task))
+                batches.append(_predict(model, overlays, Workspace(), task))
                 bar.update(len(task))
     return [prediction for batch in batches for prediction in batch]
 
@@ -106,24 +110,46 @@ def _overlay_folder(model: Model, folder: Path) -> Path:
     return folder.resolve()
 
 
+def _predict_with_ray(
+    model: Model, overlays: Path | None, tasks: list[list[_File]]
+) -> list[list[Prediction]]:
+    from cxr_ray.cluster.session import ray_session
+    from cxr_ray.cluster.tasks import map_shards
+
+    with ray_session(Cluster()) as session:
+        import ray
+
+        # The films may lie anywhere, so each is its own witness.
+        workspace, sent = session.workspace, ray.put(model)
+        stamped = [
+            [file._replace(stamp=workspace.witnessed_by(file.location).stamp) for file in task]
+            for task in tasks
+        ]
+        work = partial(_predict_on_worker, sent, overlays, Workspace(workspace.relay))
+        return map_shards(session, work, stamped, "predict")
+
+
 @lru_cache(maxsize=1)
-def _worker_model(folder: Path, _stamp: int) -> Model:
-    return load_model(folder)
+def _fetch(reference: Any) -> Any:
+    import ray
+
+    return ray.get(reference)
 
 
 def _predict_on_worker(
-    folder: Path, stamp: int, base: Path, overlays: Path | None, files: list[tuple[int, Path]]
+    model: Any, overlays: Path | None, workspace: Workspace, files: list[_File]
 ) -> list[Prediction]:
-    return _predict(_worker_model(folder, stamp), base, overlays, files)
+    return _predict(_fetch(model), overlays, workspace, files)
 
 
 def _predict(
-    model: Model, base: Path, overlays: Path | None, files: list[tuple[int, Path]]
+    model: Model, overlays: Path | None, workspace: Workspace, files: list[_File]
 ) -> list[Prediction]:
     films, done = {}, {}
-    for number, path in files:
+    for number, path, location, stamp in files:
         try:
-            films[number, path] = read_radiograph(base / path, model.image_size)
+            content = Workspace(workspace.relay, location, stamp).call(read_file, location)
+            films[number, path] = decode(content, model.image_size).pixels
         except UnreadableFilm as error:
             done[number] = Prediction(path, None, {}, str(error))
     scores = model.probabilities(np.stack(list(films.values()))) if films else np.empty(0)
@@ -136,5 +162,9 @@ def _predict(
 
             # The row number keeps apart films that share a name.
             picture = overlay(film, grad_cam(model, film[None], [called])[0])
-            picture.save(overlays / f"{number:05}-{path.stem[:60]}.png")
-    return [done[number] for number, _ in files]
+            workspace.call(_save, picture, overlays / f"{number:05}-{path.stem[:60]}.png")
+    return [done[file.number] for file in files]
+
+
+def _save(picture: Any, path: Path) -> None:
+    picture.save(path)

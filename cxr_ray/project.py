@@ -9,7 +9,7 @@ from typing import Any
 from cxr_ray import params, paths
 from cxr_ray.config import Params
 from cxr_ray.data.files import label_folders, list_files, why_not_a_film
-from cxr_ray.data.locations import local_path
+from cxr_ray.data.locations import SAMPLE, local_path
 from cxr_ray.errors import CxrError
 from cxr_ray.params import PARAMS
 from cxr_ray.recipes import TEMPLATE, load_recipe
@@ -133,7 +133,7 @@ def _with_sources(settings: dict[str, Any], assignments: list[str], project: Pat
                 f"--source takes NAME=URL, with NAME one of this recipe's sources "
                 f"({', '.join(sources)}), not {assignment!r}. `cxr-ray use` lists the recipes."
             )
-        local = "://" not in url and not re.match(r"sample($|\?)", url)
+        local = "://" not in url and not SAMPLE.fullmatch(url)
         url = str(Path(url).expanduser().resolve()) if local else url
         local_path(name, url, project)
         sources[name] = sources[name] | {"url": url, "checksum": None}

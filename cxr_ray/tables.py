@@ -1,7 +1,7 @@
 """The tables that stages hand each other: their schemas, and checked reads and writes."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from cxr_ray.errors import CxrError
+from cxr_ray.outputs import whole_file
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"cxr_ray_format"
@@ -61,9 +62,9 @@ def write_table(path: Path, schema: pa.Schema, columns: Mapping[str, Any]) -> No
 
 
 def write_arrow(path: Path, table: pa.Table, **options: Any) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     stamped = table.replace_schema_metadata({_VERSION_KEY: str(FORMAT_VERSION)})
-    pq.write_table(stamped, path, **options)
+    with whole_file(path) as partial:
+        pq.write_table(stamped, partial, **options)
 
 
 def read_arrow(path: Path, columns: list[str] | None = None) -> pa.Table:
@@ -100,12 +101,18 @@ def write_shard(path: Path, pixels: Films, **columns: Any) -> None:
     write_arrow(path, table, compression="none", use_dictionary=False, write_statistics=False)
 
 
-def read_shard(path: Path) -> tuple[list[str], Films]:
+def read_shard(path: Path, only: Container[str] | None = None) -> tuple[list[str], Films]:
     table = read_arrow(path, ["image_id", "pixels"])
+    if only is not None:
+        table = table.filter([image_id in only for image_id in table["image_id"].to_pylist()])
     column = table["pixels"].combine_chunks()
     side = math.isqrt(column.type.byte_width)
     pixels = np.frombuffer(column.buffers()[1], np.uint8, len(column) * side * side)
     return table["image_id"].to_pylist(), pixels.reshape(-1, side, side)
+
+
+def shard_ids(path: Path) -> list[str]:
+    return list(read_arrow(path, ["image_id"])["image_id"].to_pylist())
 
 
 def shard_paths(folder: Path) -> list[Path]:
@@ -119,7 +126,6 @@ def read_films(folder: Path, image_ids: Sequence[str]) -> Films:
     wanted = set(image_ids)
     found: dict[str, Films] = {}
     for path in shard_paths(folder):
-        if not wanted.isdisjoint(read_arrow(path, ["image_id"])["image_id"].to_pylist()):
-            films = zip(*read_shard(path), strict=True)
-            found |= {image_id: film.copy() for image_id, film in films if image_id in wanted}
+        if not wanted.isdisjoint(shard_ids(path)):
+            found.update(zip(*read_shard(path, wanted), strict=True))
     return np.stack([found[image_id] for image_id in image_ids])

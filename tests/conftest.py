@@ -6,7 +6,7 @@ import pytest
 from helpers import run_stages, small_params
 from hypothesis import HealthCheck, settings
 
-from cxr_ray.cluster import ray_session
+from cxr_ray.cluster.session import ray_session
 from cxr_ray.config import Cluster
 
 settings.register_profile(

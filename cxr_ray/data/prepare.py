@@ -2,26 +2,26 @@
 
 import hashlib
 import re
-import shutil
 from collections import Counter, defaultdict
 from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from cxr_ray import paths, tables
-from cxr_ray.cluster import map_shards, ray_session
+from cxr_ray.cluster.session import Session, ray_session
+from cxr_ray.cluster.tasks import map_shards, run_tasks
+from cxr_ray.cluster.workspace import Workspace
 from cxr_ray.config import Params
 from cxr_ray.csv_files import write_csv
 from cxr_ray.data.decode import Film, decode, read_file
-from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins, thumbnail
 from cxr_ray.data.locations import SAMPLE
-from cxr_ray.data.selection import Row, choose, draw_order
+from cxr_ray.data.selection import Row, choose, draw_order, over_the_cap
 from cxr_ray.data.sheet import normal
 from cxr_ray.data.sources import Candidate, Reject, list_source
 from cxr_ray.errors import CxrError, UnreadableFilm
+from cxr_ray.outputs import need_space, scratch_folder, set_aside_others, whole_folder
 from cxr_ray.progress import printable
 
 FILMS_PER_SHARD = 128
@@ -30,26 +30,44 @@ _NO_VALUE = re.compile(r"|-+|\?+|n/?a|nan|null|none|unknown|anon(ymous|ymi[sz]ed
 
 class _Decoded(NamedTuple):
     rows: list[Row]
-    thumbnails: tables.Films
     rejects: list[Reject]
 
 
 def run(params: Params) -> None:
+    set_aside_others(paths.RAW, params.sources)
     candidates, rejects = _list_sources(params)
     _check_classes(params, [(film.source, film.label) for film in candidates], rejects)
-    shutil.rmtree(paths.IMAGES, ignore_errors=True)
+    with whole_folder(paths.IMAGES) as images, scratch_folder(paths.THUMBNAILS) as thumbnails:
+        need_space(images.parent, len(candidates) * params.image.size**2, "the resized films")
+        with ray_session(params.cluster) as session:
+            kept = _select(session, params, candidates, rejects, images, thumbnails)
+    columns = {name: [row[name] for row in kept] for name in tables.MANIFEST.names}
+    tables.write_table(paths.MANIFEST, tables.MANIFEST, columns)
+    _write_rejects(rejects)
+    _summarise(params, kept, rejects)
+
+
+def _select(
+    session: Session,
+    params: Params,
+    candidates: list[Candidate],
+    rejects: list[Reject],
+    images: Path,
+    thumbnails: Path,
+) -> list[Row]:
+    """Leaves the films that are used in `images`, and adds the others to `rejects`."""
     shards = [
-        (paths.IMAGES.resolve() / f"part-{at:05}.parquet", candidates[start:][:FILMS_PER_SHARD])
+        (f"part-{at:05}.parquet", candidates[start : start + FILMS_PER_SHARD])
         for at, start in enumerate(range(0, len(candidates), FILMS_PER_SHARD))
     ]
-    with ray_session(params.cluster):
-        work = partial(decode_shard, params, paths.RAW.resolve())
-        decoded = map_shards(work, shards, "prepare", params.cluster)
+    workspace = session.workspace
+    work = partial(decode_shard, params, workspace, paths.RAW.resolve(), images, thumbnails)
+    decoded = map_shards(session, work, shards, "prepare")
     rows = [row for shard in decoded for row in shard.rows]
     rejects += [reject for shard in decoded for reject in shard.rejects]
     _check_unreadable(params, rows, rejects)
 
-    founders = find_twins(np.concatenate([shard.thumbnails for shard in decoded]))
+    _, (founders,) = run_tasks(session, _find_twins, [(workspace, thumbnails)], "twins")
     for row, founder in zip(rows, founders, strict=True):
         row["twin_id"] = rows[founder]["image_id"]
     dropped = choose(rows, params)
@@ -60,12 +78,13 @@ def run(params: Params) -> None:
         if row["image_id"] in dropped
     ]
     _check_classes(params, [(row["source"], row["label"]) for row in kept], rejects)
-    for (path, _), shard in zip(shards, decoded, strict=True):
-        _remove_from_shard(path, [row["image_id"] not in dropped for row in shard.rows])
-    columns = {name: [row[name] for row in kept] for name in tables.MANIFEST.names}
-    tables.write_table(paths.MANIFEST, tables.MANIFEST, columns)
-    _write_rejects(rejects)
-    _summarise(params, kept, rejects)
+    trims = []
+    for (name, _), shard in zip(shards, decoded, strict=True):
+        keep = {row["image_id"] for row in shard.rows if row["image_id"] not in dropped}
+        if len(keep) < len(shard.rows):
+            trims.append((workspace, images / name, keep))
+    run_tasks(session, _trim_shard, trims, "trim")
+    return kept
 
 
 def _list_sources(params: Params) -> tuple[list[Candidate], list[Reject]]:
@@ -80,28 +99,54 @@ def _list_sources(params: Params) -> tuple[list[Candidate], list[Reject]]:
             # A cap is exact after decoding. Until then spares stand by for films that drop out.
             cap = source.caps.get(film.label)
             if cap and seen[film.label] > 1.25 * cap + 20:
-                rejects.append(film.rejected(f"over the cap: {cap} {film.label}"))
+                rejects.append(film.rejected(over_the_cap(cap, film.label)))
             else:
                 candidates.append(film)
     return candidates, rejects
 
 
-def decode_shard(params: Params, raw: Path, shard: tuple[Path, list[Candidate]]) -> _Decoded:
-    path, candidates = shard
+def decode_shard(
+    params: Params,
+    workspace: Workspace,
+    raw: Path,
+    images: Path,
+    thumbnails: Path,
+    shard: tuple[str, list[Candidate]],
+) -> _Decoded:
+    from cxr_ray.data.duplicates import thumbnail  # the driver has no need of OpenCV
+
+    name, candidates = shard
     rows, films, rejects = [], [], []
     for candidate in candidates:
         try:
-            content = read_file(raw / candidate.source / candidate.path)
+            content = workspace.call(read_file, raw / candidate.source / candidate.path)
             film = decode(content, params.image.size)
         except UnreadableFilm as error:
             rejects.append(candidate.rejected(str(error), unreadable=True))
         else:
             rows.append(_describe(params, candidate, content, film))
             films.append(film.pixels)
-    if rows:
-        tables.write_shard(path, np.stack(films), image_id=[row["image_id"] for row in rows])
-    thumbnails = np.array([thumbnail(film) for film in films], np.uint8)
-    return _Decoded(rows, thumbnails.reshape(-1, THUMBNAIL_SIZE, THUMBNAIL_SIZE), rejects)
+    ids = [row["image_id"] for row in rows]
+    for folder, pixels in ((images, films), (thumbnails, map(thumbnail, films))) if rows else ():
+        workspace.call(tables.write_shard, folder / name, np.stack(list(pixels)), image_id=ids)
+    return _Decoded(rows, rejects)
+
+
+def _find_twins(workspace: Workspace, folder: Path) -> tuple[None, list[int]]:
+    from cxr_ray.data.duplicates import find_twins
+
+    shards = workspace.call(tables.shard_paths, folder)
+    thumbnails = np.concatenate([workspace.call(tables.read_shard, path)[1] for path in shards])
+    return None, find_twins(thumbnails).tolist()
+
+
+def _trim_shard(workspace: Workspace, path: Path, keep: set[str]) -> tuple[None, None]:
+    if keep:
+        image_ids, pixels = workspace.call(tables.read_shard, path, keep)
+        workspace.call(tables.write_shard, path, pixels, image_id=image_ids)
+    else:
+        workspace.call(Path.unlink, path, missing_ok=True)
+    return None, None
 
 
 def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) -> Row:
@@ -133,15 +178,6 @@ def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) 
         "sex": sex and {"male": "M", "female": "F"}.get(sex, sex.upper()),
         "age": float(age[1].replace(",", ".")) if age else None,
     }
-
-
-def _remove_from_shard(path: Path, keep: list[bool]) -> None:
-    if all(keep):
-        return
-    image_ids, pixels = tables.read_shard(path)
-    path.unlink()
-    if any(keep):
-        tables.write_shard(path, pixels[keep], image_id=list(compress(image_ids, keep)))
 
 
 def _check_unreadable(params: Params, rows: list[Row], rejects: list[Reject]) -> None:

@@ -18,6 +18,10 @@ def draw_order(seed: int, image_id: str) -> bytes:
     return hashlib.sha256(f"{seed}/{image_id}".encode()).digest()
 
 
+def over_the_cap(cap: int, label: str) -> str:
+    return f"over the cap: {cap} {label}"
+
+
 def assign_groups(rows: Sequence[Row]) -> None:
     """Gives films one `group_id` when a patient or a twin connects them."""
     groups = DisjointSet(row["image_id"] for row in rows)
@@ -49,7 +53,7 @@ def choose(rows: Sequence[Row], params: Params) -> dict[str, str]:
     for name, source in params.sources.items():
         for label, cap in source.caps.items():
             films = [row for row in remaining() if (row["source"], row["label"]) == (name, label)]
-            drop(films[cap:], f"over the cap: {cap} {label}")
+            drop(films[cap:], over_the_cap(cap, label))
     if params.prepare.balance and (sizes := Counter(row["label"] for row in remaining(False))):
         for label in sizes:
             films = [row for row in remaining(False) if row["label"] == label]

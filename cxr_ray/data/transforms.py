@@ -4,6 +4,7 @@ import hashlib
 import math
 import os
 import random
+import sys
 import warnings
 from typing import Any
 
@@ -15,7 +16,10 @@ from cxr_ray.config import Augment
 from cxr_ray.errors import CxrError
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it calls home
+sys.modules["albumentations.pytorch"] = None  # type: ignore[assignment]
 import albumentations
+
+del sys.modules["albumentations.pytorch"]  # kept out only as it imports torch, for seconds
 
 Film = NDArray[np.uint8]
 

@@ -90,7 +90,7 @@ class Classifier(nn.Module):
         self.frozen = nn.Sequential(*frozen).requires_grad_(False).eval()
         self.trained = nn.Sequential(*tuned).eval()
         self.head_start = len(tuned)
-        self.class_count = class_count
+        self.class_count, self.input_size = class_count, settings.input_size
         blank = torch.zeros(1, settings.input_size, settings.input_size, dtype=torch.uint8)
         with torch.no_grad():
             self.frozen_bytes = (outputs := self.frozen(blank)).nbytes

@@ -2,20 +2,26 @@
 
 import json
 import shutil
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cxr_ray import paths, tables
-from cxr_ray.cluster import ray_session, run_tasks
+from cxr_ray.cluster.session import ray_session
+from cxr_ray.cluster.tasks import run_tasks
+from cxr_ray.cluster.workspace import Workspace
 from cxr_ray.config import Params
 from cxr_ray.models import store
+from cxr_ray.outputs import set_aside_others, sweep, write_whole
 
 _RUN_RECORDS = shutil.ignore_patterns(tables.PREDICTIONS_FILE, "history.csv")
 
 
 def run(params: Params) -> None:
+    set_aside_others(paths.NETWORKS, params.networks)
     homes = {paths.BASELINES: params.baselines.models, paths.ENSEMBLES: list(params.ensembles)}
     for home, names in homes.items():
         shutil.rmtree(home, ignore_errors=True)
@@ -30,37 +36,34 @@ def run(params: Params) -> None:
 
 
 def _fit_baselines(params: Params, split: tables.Columns) -> None:
-    from cxr_ray.models.bundle import baseline_features, load_model
-
     settings, folds = params.baselines, range(params.split.folds)
-    network = (
-        None if settings.features == "pixels" else load_model(paths.NETWORKS / settings.features)
-    )
-    films = tables.read_films(paths.IMAGES, list(split["image_id"]))
-    features = baseline_features(films, network, settings.size, len(folds))
     labels = tables.positions(split["label"], params.classes)
-    logits: dict[tuple[str, int], NDArray[Any]] = {}
-    with ray_session(params.cluster):
+    fits = [(name, fold) for name in settings.models for fold in folds]
+    with ray_session(params.cluster) as session:
         import ray
 
-        stored = (
-            [ray.put(own) for own in features] if network else [ray.put(features[0])] * len(folds)
-        )
-        fits = [(name, fold) for name in settings.models for fold in folds]
+        network = None
+        if settings.features != "pixels":
+            from cxr_ray.models.bundle import load_model
+
+            network = ray.put(load_model(paths.NETWORKS / settings.features))
+        shards = tables.shard_paths(paths.IMAGES)
+        reads = [(session.workspace, path, network, settings.size) for path in shards]
+        features, ids = run_tasks(session, _shard_features, reads, "features")
+        order = tables.positions(split["image_id"], (own for shard in ids for own in shard))
+        task = partial(_fit_fold, session.workspace, paths.BASELINES.resolve(), settings.seed)
         calls = [
-            (name, stored[fold], labels, store.scored_films(split, fold), settings.seed)
+            (name, fold, order, labels, store.scored_films(split, fold), *features)
             for name, fold in fits
         ]
-        task = ray.remote(num_returns=2)(_fit_fold)
-        for index, references in run_tasks(task, calls, "baselines", params.cluster):
-            name, fold = fits[index]
-            content, logits[name, fold] = ray.get(references)
-            (paths.BASELINES / name).mkdir(exist_ok=True)
-            (paths.BASELINES / name / f"fold-{fold}.skops").write_bytes(content)
+        logits = dict(zip(fits, run_tasks(session, task, calls, "baselines")[1], strict=True))
+    sweep(paths.BASELINES)
     for name in settings.models:
         folder = paths.BASELINES / name
         if network:
-            shutil.copytree(network.folder, folder / "network", ignore=_RUN_RECORDS)
+            shutil.copytree(
+                paths.NETWORKS / settings.features, folder / "network", ignore=_RUN_RECORDS
+            )
         temperature, probabilities = store.calibrate(
             params, split, [logits[name, k] for k in folds]
         )
@@ -70,17 +73,33 @@ def _fit_baselines(params: Params, split: tables.Columns) -> None:
         )
 
 
+def _shard_features(
+    workspace: Workspace, path: Path, network: Any, size: int
+) -> tuple[NDArray[np.float32], list[str]]:
+    from cxr_ray.models.bundle import baseline_features
+
+    image_ids, films = workspace.call(tables.read_shard, path)
+    return baseline_features(films, network, size), image_ids
+
+
 def _fit_fold(
+    workspace: Workspace,
+    home: Path,
+    seed: int,
     name: str,
-    features: NDArray[Any],
+    fold: int,
+    order: NDArray[np.intp],
     labels: NDArray[np.intp],
     scored: NDArray[np.bool_],
-    seed: int,
-) -> tuple[bytes, NDArray[np.float64]]:
+    *shards: NDArray[np.float32],
+) -> tuple[None, NDArray[np.float64]]:
     from cxr_ray.models import classical
 
-    estimator = classical.fit_estimator(name, features[~scored], labels[~scored], seed)
-    return classical.dump_estimator(estimator), classical.logits(estimator, features[scored])
+    features = np.concatenate([classical.of_fold(shard, fold) for shard in shards])
+    estimator = classical.fit_estimator(name, features[order[~scored]], labels[~scored], seed)
+    content = classical.dump_estimator(estimator)
+    workspace.call(write_whole, home / name / f"fold-{fold}.skops", content)
+    return None, classical.logits(estimator, features[order[scored]])
 
 
 def _store_vote(params: Params, split: tables.Columns, name: str, members: list[str]) -> None:

@@ -90,11 +90,11 @@ class BaselineModel(Model):
         self.estimators = [load_estimator(folder / f"fold-{k}.skops") for k in range(card["folds"])]
 
     def fold_probabilities(self, films: Films) -> NDArray[np.float64]:
-        from cxr_ray.models.classical import logits
+        from cxr_ray.models.classical import logits, of_fold
 
-        features = baseline_features(films, self.network, self.size, len(self.estimators))
-        folds = zip(self.estimators, features, strict=True)
-        return softmax(np.stack([logits(*fold) for fold in folds]), self.temperature)
+        features = baseline_features(films, self.network, self.size)
+        scores = [logits(own, of_fold(features, fold)) for fold, own in enumerate(self.estimators)]
+        return softmax(np.stack(scores), self.temperature)
 
 
 class VoteModel(Model):
@@ -106,14 +106,12 @@ class VoteModel(Model):
         return np.asarray(np.mean([m.fold_probabilities(films) for m in self.members], axis=0))
 
 
-def baseline_features(
-    films: Films, network: Model | None, size: int, folds: int
-) -> list[NDArray[np.float32]]:
-    """What each fold's classical model reads: the pixels, or that fold's network's features."""
+def baseline_features(films: Films, network: Model | None, size: int) -> NDArray[np.float32]:
+    """What classical models read, by fold, film and value. One set of pixels serves every fold."""
     if isinstance(network, NetworkModel):
-        return list(network.features(films))
-    pixels = resize_films(films, size).reshape(len(films), -1)
-    return [np.divide(pixels, 255, dtype=np.float32)] * folds
+        return network.features(films)
+    pixels = resize_films(films, size).reshape(1, len(films), -1)
+    return np.divide(pixels, 255, dtype=np.float32)
 
 
 _KINDS: dict[str, Callable[[Path, dict[str, Any]], Model]] = {

@@ -50,6 +50,10 @@ _TRUSTED = [
 ]
 
 
+def of_fold(features: NDArray[Any], fold: int) -> NDArray[Any]:
+    return np.asarray(features[fold if len(features) > 1 else 0])
+
+
 def fit_estimator(name: str, features: NDArray[Any], labels: NDArray[np.intp], seed: int) -> Any:
     estimator = ESTIMATORS[name]()
     if "random_state" in estimator.get_params():

@@ -30,12 +30,12 @@ class _ConvPool(torch.autograd.Function):
         ctx.save_for_backward(maps, weight)
         ctx.step = max(1, _SLICE_VALUES // (len(weight) * maps[0, 0].numel()))
         slices = (functional.conv2d(part, weight, bias) for part in maps.split(ctx.step))
-        pooled = [functional.max_pool2d_with_indices(part, 2) for part in slices]
+        pooled = [functional.max_pool2d_with_indices(part, [2, 2]) for part in slices]
         ctx.winners = [winners for _, winners in pooled]
         return torch.cat([values for values, _ in pooled])
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         maps, weight, upstream = map(_by_pixel, (*ctx.saved_tensors, upstream))
         # Each slice sums on its own, so the number of threads does not change the result.
         to_maps = torch.empty_like(maps)

@@ -1,15 +1,14 @@
-"""The training loop for one fold. It takes arrays and needs only torch, torchvision and numpy."""
+"""The training loop for one fold. It takes arrays and needs no Ray, DVC or pydantic."""
 
+import io
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,11 +16,12 @@ from cxr_ray.errors import CxrError
 from cxr_ray.models.architectures import Classifier
 from cxr_ray.models.hardware import uses_bfloat16
 from cxr_ray.models.optimizers import OPTIMIZERS, SCHEDULES
+from cxr_ray.models.rows import Indices, Rows
+from cxr_ray.models.team import Team
 
 if TYPE_CHECKING:
     from cxr_ray.config import Network
 
-Indices = NDArray[np.intp]
 Epoch = dict[str, float]
 
 
@@ -56,30 +56,10 @@ class Fold(NamedTuple):
         return min(settings.rows_per_film or variants, variants)
 
 
-class Rows:
-    """Labelled inputs in chunks, which may be read-only and shared with other processes.
-
-    A chunk holds uint8 films (row, y, x) or a frozen backbone's outputs (row, y, x, channel).
-    """
-
-    def __init__(self, chunks: Sequence[NDArray[Any]], labels: Indices, device: torch.device):
-        self.labels, self.device = labels, device
-        self.rows = [row for chunk in chunks for row in chunk]
-        self.resident: Tensor | None = None
-        size = sum(chunk.nbytes for chunk in chunks)
-        if device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 4:
-            self.resident = torch.cat([torch.tensor(chunk, device=device) for chunk in chunks])
-
-    def batch(self, indices: Indices) -> tuple[Tensor, Tensor]:
-        if self.resident is None:
-            inputs = self._move(np.stack([self.rows[index] for index in indices]))
-        else:
-            inputs = self.resident[self._move(indices)]
-        inputs = inputs.permute(0, 3, 1, 2) if inputs.ndim == 4 else inputs
-        return inputs, self._move(self.labels[indices])
-
-    def _move(self, array: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(array).to(self.device, non_blocking=True)
+class File(Protocol):
+    def exists(self) -> bool: ...
+    def read_bytes(self) -> bytes: ...
+    def write_bytes(self, content: bytes, /) -> object: ...
 
 
 def kept_epoch(history: Sequence[Epoch], patience: int | None) -> Epoch:
@@ -87,10 +67,14 @@ def kept_epoch(history: Sequence[Epoch], patience: int | None) -> Epoch:
     return min(history, key=lambda epoch: epoch["val_loss"]) if patience else history[-1]
 
 
-def save_whole(state: dict[str, Any], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    torch.save(state, path.with_suffix(".partial"))
-    path.with_suffix(".partial").replace(path)
+def save_state(state: dict[str, Any], file: File) -> None:
+    content = io.BytesIO()
+    torch.save(state, content)
+    file.write_bytes(content.getvalue())
+
+
+def load_state(file: File, device: torch.device) -> Any:
+    return torch.load(io.BytesIO(file.read_bytes()), device, weights_only=True)
 
 
 class Fit:
@@ -102,9 +86,11 @@ class Fit:
         settings: "Network",
         rows: Rows,
         fold: Fold,
-        checkpoint: Path | None = None,
+        checkpoint: File | None = None,
+        team: Team | None = None,
     ) -> None:
         self.settings, self.rows, self.fold, self.checkpoint = settings, rows, fold, checkpoint
+        self.team = team or Team(rows.device)
         self.seen = 0  # images so far
         self._seed()
         model.initialise()
@@ -123,7 +109,7 @@ class Fit:
         self.best: dict[str, Tensor] = {}
         self.next_save = time.monotonic() + 2
         if checkpoint and checkpoint.exists():
-            state = torch.load(checkpoint, rows.device, weights_only=True)
+            state = load_state(checkpoint, rows.device)
             model.trained.load_state_dict(state["model"])
             self.optimizer.load_state_dict(state["optimizer"])
             self.seen, self.history, self.sums, self.best = state["progress"]
@@ -158,13 +144,25 @@ class Fit:
     @torch.no_grad()
     def logits(self, indices: Indices) -> Tensor:
         self.model.eval()
-        size = self.settings.batch_size
-        batches = np.split(indices, range(size, len(indices), size))
-        return torch.cat([self.model(self.rows.batch(batch)[0]) for batch in batches]).cpu()
+        size, team = self.settings.batch_size, self.team
+        logits = torch.zeros(len(indices), self.model.class_count, device=self.rows.device)
+        for start in range(team.rank * size, len(indices), team.size * size):
+            logits[start:][:size] = self.model(self.rows.batch(indices[start:][:size])[0])
+        team.add_up([logits])
+        return logits.cpu()
 
-    def _seed(self) -> None:
+    def save(self) -> None:
+        if self.checkpoint and self.team.leads:
+            state = {
+                "model": self.model.trained.state_dict(),
+                "optimizer": self.optimizer.state_dict(),
+                "progress": (self.seen, self.history, self.sums, self.best),
+            }
+            save_state(state, self.checkpoint)
+
+    def _seed(self, rank: int = 0) -> None:
         """Every step has its own seed, so a resumed run draws what an unbroken one would."""
-        seed = hash((self.settings.seed, self.fold.number, self.seen)) % 2**63
+        seed = (hash((self.settings.seed, self.fold.number, self.seen)) + rank) % 2**63
         torch.default_generator.manual_seed(seed)
         if self.rows.device.type == "cuda":
             torch.cuda.manual_seed(seed)
@@ -181,20 +179,34 @@ class Fit:
         rate = self._rate()
         self.optimizer.param_groups[0]["lr"] = rate
         self.seen += len(batch)
-        self._seed()
-        inputs, labels = self.rows.batch(batch)
+        self._seed(self.team.rank)
+        self.optimizer.zero_grad()
+        sums = self._differentiate(batch[self.team.rank :: self.team.size], len(batch))
+        with torch.no_grad():
+            if self.team.size > 1:
+                for weight in self.weights:  # none, if the batch had fewer rows than workers
+                    weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
+                self.team.add_up([sums, *(w.grad for w in self.weights if w.grad is not None)])
+            if self.settings.weight_decay:
+                torch._foreach_mul_(self.weights, 1 - rate * self.settings.weight_decay)
+            self.sums += sums
+        self.optimizer.step()
+
+    def _differentiate(self, share: Indices, batch_size: int) -> Tensor:
+        """This worker's part of the batch's gradient, loss and right answers."""
+        if not len(share):
+            return torch.zeros_like(self.sums)
+        inputs, labels = self.rows.batch(share)
         with torch.autocast(self.rows.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits = self.model(inputs).float()
         loss = functional.cross_entropy(logits, labels, self.class_weights, reduction="sum")
-        self.optimizer.zero_grad()
-        (loss / len(batch) + self.model.penalty()).backward()
-        with torch.no_grad():
-            if self.settings.weight_decay:
-                torch._foreach_mul_(self.weights, 1 - rate * self.settings.weight_decay)
-            self.sums += torch.stack([loss, (logits.argmax(1) == labels).sum()])
-        self.optimizer.step()
+        (loss / batch_size + (self.model.penalty() if self.team.leads else 0)).backward()
+        return torch.stack([loss.detach(), (logits.argmax(1) == labels).sum()])
 
     def _close_epoch(self, row_count: int) -> None:
+        # Batch norm's running statistics are each worker's own until here.
+        statistics = [own for own in self.model.trained.buffers() if own.is_floating_point()]
+        self.team.add_up([own.div_(self.team.size) for own in statistics])
         val = self.fold.val
         logits, labels = self.logits(val), torch.from_numpy(self.rows.labels[val])
         weights = None if self.class_weights is None else self.class_weights.cpu()
@@ -215,13 +227,8 @@ class Fit:
 
     def _save_when_due(self) -> None:
         started = time.monotonic()
-        if not self.checkpoint or started < self.next_save:
+        if started < self.next_save:
             return
-        state = {
-            "model": self.model.trained.state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "progress": (self.seen, self.history, self.sums, self.best),
-        }
-        save_whole(state, self.checkpoint)
+        self.save()
         # As often as costs 1% of the time.
         self.next_save = started + max(2, 100 * (time.monotonic() - started))

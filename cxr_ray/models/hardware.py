@@ -2,6 +2,8 @@
 
 import torch
 
+from cxr_ray.errors import CxrError
+
 # glibc hands large blocks back to the system, and each step then faults them in again.
 ALLOCATOR_ENVIRONMENT = {
     "MALLOC_ARENA_MAX": "1",
@@ -15,10 +17,27 @@ def claim_device(use_gpu: bool, threads: int) -> torch.device:
     torch.set_flush_denormal(True)
     if not use_gpu:
         return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise CxrError(
+            "Ray offers a GPU that torch cannot use. Install a driver and a torch for CUDA, "
+            "or set cluster.device to cpu."
+        )
+    configure_cuda()
+    return torch.device("cuda")  # Ray shows each worker only its own
+
+
+def configure_cuda() -> None:
     torch.backends.cudnn.benchmark = True
     # Scores are taken in full float32, so that a CPU reproduces them.
     torch.backends.cudnn.allow_tf32 = False
-    return torch.device("cuda")
+
+
+def room_for_rows(device: torch.device, gpu_share: float) -> int:
+    """Bytes of the device that the rows may keep. As many again are left for the network."""
+    if device.type != "cuda":
+        return 0
+    free, total = torch.cuda.mem_get_info(device)
+    return int(min(free, total * gpu_share) / 2)
 
 
 def uses_bfloat16(precision: str, device: torch.device) -> bool:

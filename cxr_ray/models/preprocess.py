@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torchvision.transforms.v2 import functional as transforms
+from torch.nn import functional
 
 
 def resize(films: Tensor, side: int) -> Tensor:
     """Anti-aliased, uint8 to uint8. By way of floats, so that every processor and ONNX agree."""
-    resized: Tensor = transforms.resize(films[:, None].float(), [side, side], antialias=True)
+    if films.shape[1] == side:
+        return films
+    resized = functional.interpolate(films[:, None].float(), side, mode="bilinear", antialias=True)
     return resized[:, 0].round().to(torch.uint8)
 
 
@@ -30,8 +32,7 @@ class Normalise(nn.Module):
         self.mean, self.std = list(mean), list(std)
 
     def forward(self, films: Tensor) -> Tensor:
-        gray = transforms.to_dtype(films, torch.float32, scale=True)
-        planes = gray[:, None].expand(-1, len(self.mean), -1, -1)
-        normalised: Tensor = transforms.normalize(planes, self.mean, self.std)
+        gray = films.float() * (1 / 255)
+        planes = [(gray - mean) / std for mean, std in zip(self.mean, self.std, strict=True)]
         # By way of permute, as one plane has no memory format of its own.
-        return torch.stack(normalised.unbind(1), dim=3).permute(0, 3, 1, 2)
+        return torch.stack(planes, dim=3).permute(0, 3, 1, 2)

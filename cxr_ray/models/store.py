@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cxr_ray import __version__, paths, tables
 from cxr_ray.config import Params
 from cxr_ray.models.card import CARD, MODEL_FORMAT
+from cxr_ray.outputs import write_whole
 from cxr_ray.scoring.calibration import fit_temperature, softmax
 
 PerFold = Sequence[NDArray[Any]]
@@ -59,7 +60,7 @@ def write_model(
         "synthetic": bool(films["synthetic"][~films["external"]].any()),
         "preprocessing": {"image_size": params.image.size, "resize": "bilinear, anti-aliased"},
     }
-    (folder / CARD).write_text(json.dumps(common | card, indent=2) + "\n")
+    write_whole(folder / CARD, f"{json.dumps(common | card, indent=2)}\n".encode())
 
 
 def model_folder(params: Params, name: str) -> Path:

@@ -1,32 +1,34 @@
 """The tune stage: Ray Tune runs train's own loop on other settings, scored on validation folds."""
 
 import json
-import math
-import shutil
 import tempfile
+import time
 import zlib
-from collections import defaultdict
-from pathlib import Path
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from cxr_ray import paths
-from cxr_ray.cluster import ray_session, silence_ray_loggers, usable_cpus, usable_gpus
+from cxr_ray.cluster.checkpoints import Place, checkpoint_root
+from cxr_ray.cluster.faults import WorkerFailed, cause_of, outlive_failures
+from cxr_ray.cluster.resources import plan_for_free, wait_for_node
+from cxr_ray.cluster.session import Session, ray_session, silence_ray_loggers
+from cxr_ray.cluster.tasks import print_shares
 from cxr_ray.config import Params, Search
-from cxr_ray.csv_files import write_csv
 from cxr_ray.errors import CxrError
 from cxr_ray.models.architectures import Classifier
 from cxr_ray.models.fit import Diverged, Epoch, Fit, kept_epoch
 from cxr_ray.models.hardware import claim_device
 from cxr_ray.models.inputs import Inputs, blaming, load_inputs
-from cxr_ray.models.search_space import Trial, plan_trials, searched_keys
-from cxr_ray.models.train import plan_workers, run_digest
-from cxr_ray.progress import print_table, progress_bar
-from cxr_ray.scoring.figures import grouped_bars
+from cxr_ray.models.rows import Rows
+from cxr_ray.models.search_results import DIVERGED, write_results
+from cxr_ray.models.search_space import Trial, plan_trials
+from cxr_ray.models.train import run_digest
+from cxr_ray.outputs import scratch_folder
+from cxr_ray.progress import progress_bar
 
 _RECORD = "record.json"
-_DIVERGED: Epoch = {}  # ends the record of a trial whose loss blew up
 
 
 def run(params: Params, name: str) -> None:
@@ -34,58 +36,71 @@ def run(params: Params, name: str) -> None:
     base = params.networks[search.network]
     trials = plan_trials(name, search, base)
     folds = range(search.folds or params.split.folds)
-    with blaming(search.network):
+    # A pruned trial's record holds only among the trials that it was pruned against.
+    scope = zlib.crc32(search.model_dump_json().encode()) if search.strategy == "random" else 0
+    with (
+        blaming(search.network),
+        scratch_folder(paths.STREAMED / "tune" / name) as scratch,
+        ray_session(params.cluster) as session,
+    ):
         model = Classifier(base, len(params.classes))
-    home = (paths.CHECKPOINTS / "tune" / name).resolve()
-    with ray_session(params.cluster):
-        inputs = load_inputs(params, base, model, held_out=False)
-        # A pruned trial's record holds only among the trials that it was pruned against.
-        scope = zlib.crc32(search.model_dump_json().encode()) if search.strategy == "random" else 0
-        folders = [
-            home / f"{run_digest('tune', trial.settings, inputs)}-{len(folds)}-{scope}"
-            for trial in trials
-        ]
-        for stale in set(home.glob("*")) - set(folders):
-            shutil.rmtree(stale)
-        home.mkdir(parents=True, exist_ok=True)
-        # Finished trials keep their records, so adopting the winner does not repeat the search.
-        todo = [pair for pair in zip(trials, folders, strict=True) if not _record(pair[1])["done"]]
-        print(f"{name}: {len(trials)} trials, {len(trials) - len(todo)} of them already done.")
-        if todo:
-            _run_trials(params, name, inputs, model, todo, folds)
-    _write_results(name, search, trials, [_record(folder)["epochs"] for folder in folders])
+        home = checkpoint_root(params.cluster.checkpoints, session.workspace) / "tune" / name
+
+        def attempt() -> list[list[Epoch]]:
+            inputs = load_inputs(session, params, model, scratch, held_out=False)
+            names = [
+                f"{run_digest('tune', t.settings, inputs)}-{len(folds)}-{scope}" for t in trials
+            ]
+            home.keep_only(names)
+            runs = [(trial, home / own) for trial, own in zip(trials, names, strict=True)]
+            # Finished trials keep their records, so adopting the winner does not repeat the search.
+            todo = [(trial, folder) for trial, folder in runs if not _record(folder)["done"]]
+            print(f"{name}: {len(trials)} trials, {len(trials) - len(todo)} of them already done.")
+            if todo:
+                _run_trials(session, search, name, inputs, model, todo, folds)
+            return [_record(folder)["epochs"] for _, folder in runs]
+
+        records = outlive_failures(attempt)
+    write_results(name, search, trials, records)
 
 
-def _record(folder: Path) -> dict[str, Any]:
-    path = folder / _RECORD
-    return json.loads(path.read_text()) if path.exists() else {"done": False, "epochs": []}
+def _record(folder: Place) -> dict[str, Any]:
+    file = folder / _RECORD
+    return json.loads(file.read_bytes()) if file.exists() else {"done": False, "epochs": []}
 
 
-def _write_record(folder: Path, epochs: list[Epoch], done: bool) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "record.partial").write_text(json.dumps({"done": done, "epochs": epochs}))
-    (folder / "record.partial").replace(folder / _RECORD)
+def _write_record(folder: Place, epochs: list[Epoch], done: bool) -> None:
+    (folder / _RECORD).write_bytes(json.dumps({"done": done, "epochs": epochs}).encode())
 
 
 def _run_trials(
-    params: Params,
+    session: Session,
+    search: Search,
     name: str,
     inputs: Inputs,
     model: Classifier,
-    todo: list[tuple[Trial, Path]],
+    todo: list[tuple[Trial, Place]],
     folds: range,
 ) -> None:
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
 
     silence_ray_loggers()
-    plan = plan_workers(len(todo), usable_cpus(params.cluster), usable_gpus(params.cluster))
+    # Trials already fill a cluster, so each has one worker.
+    cluster = session.settings.model_copy(update={"workers_per_fold": 1})
+    plan = plan_for_free(cluster, len(todo), session.is_remote)
     lengths = [trial.settings.epochs for trial, _ in todo]
     reached = [0] * len(todo)
 
     class Follow(tune.Callback):
         def setup(self, **_: Any) -> None:
             self.bar = progress_bar(f"tune {name}", sum(lengths), "epoch")
+            self.next_look = 0.0
+
+        def on_step_end(self, **_: Any) -> None:
+            if time.monotonic() > self.next_look:
+                wait_for_node(cluster, plan.cpus_each, plan.gpus_each)
+                self.next_look = time.monotonic() + 1
 
         def __getstate__(self) -> dict[str, Any]:  # Tune pickles its callbacks
             return {}
@@ -101,57 +116,66 @@ def _run_trials(
             index = trial.config["index"]
             folder = todo[index][1]
             _write_record(folder, _record(folder)["epochs"], done=True)
-            for checkpoint in folder.glob("*.pt"):
-                checkpoint.unlink()
+            (folder / "folds").remove()
             self.on_trial_result(trial, {"epoch": lengths[index]})
 
-    def trainable(config: dict[str, int], inputs: Inputs, model: Classifier) -> None:
-        device = claim_device(plan.use_gpu, plan.cpus_each)
-        _run_trial(*todo[config["index"]], inputs, model, folds, device)
+    def trainable(config: dict[str, int], shared: tuple[Any, ...]) -> None:
+        session, todo, inputs, model = shared
+        session.admit_worker()
+        rows = inputs.rows(claim_device(plan.gpus_each > 0, plan.cpus_each), plan.gpus_each)
+        trial, folder = todo[config["index"]]
+        _run_trial(trial, folder, inputs, rows, model, folds)
 
     scheduler = None
-    if params.tune[name].strategy == "random":
+    if search.strategy == "random":
         first = min(trial.read_at[0] for trial, _ in todo)
         grace = max(1, min(first, max(lengths) // 4))
         # By loss: early accuracies are often tied at chance.
         scheduler = ASHAScheduler("epoch", "loss", "min", max(lengths), grace, reduction_factor=2)
-    resources = {"cpu": plan.cpus_each, "gpu": int(plan.use_gpu)}
-    with tempfile.TemporaryDirectory(dir=todo[0][1].parent) as storage:
+    resources = {"cpu": plan.cpus_each, "gpu": plan.gpus_each}
+    with tempfile.TemporaryDirectory(prefix="cxr-ray-") as storage:
         outcome = tune.Tuner(
             tune.with_resources(
-                tune.with_parameters(trainable, inputs=inputs, model=model), resources
+                tune.with_parameters(trainable, shared=(session, todo, inputs, model)), resources
             ),
             param_space={"index": tune.grid_search(list(range(len(todo))))},
             tune_config=tune.TuneConfig(
-                scheduler=scheduler, max_concurrent_trials=plan.workers, reuse_actors=True
+                scheduler=scheduler,
+                max_concurrent_trials=cluster.cpus and cluster.cpus // plan.cpus_each,
+                reuse_actors=True,
             ),
             run_config=tune.RunConfig(
-                storage_path=str(Path(storage).resolve()),
+                storage_path=storage,
                 callbacks=[Follow()],
                 failure_config=tune.FailureConfig(max_failures=2),
                 verbose=0,
             ),
         ).fit()
+    nodes = Counter(result.metrics["node_ip"] for result in outcome if not result.error)
+    print_shares(session, f"tune {name}", nodes)
     if outcome.errors:
-        raise outcome.errors[0]
+        error = outcome.errors[0]
+        if isinstance(cause := getattr(error, "cause", None), CxrError | OSError):
+            raise cause
+        raise WorkerFailed(f"a trial failed: {cause_of(error)}") from error
     if not all(_record(folder)["done"] for _, folder in todo):
         raise KeyboardInterrupt  # Tune swallows Ctrl-C and returns what it has
 
 
 def _run_trial(
-    trial: Trial, folder: Path, inputs: Inputs, template: Classifier, folds: range, device: Any
+    trial: Trial, folder: Place, inputs: Inputs, rows: Rows, template: Classifier, folds: range
 ) -> None:
     """The folds advance together, so that a trial can be judged, and pruned, at every epoch."""
     from ray import tune
 
-    settings, rows = trial.settings, inputs.rows(device)
+    settings = trial.settings
     runs = [
         Fit(
             template.with_head(settings),
             settings,
             rows,
             inputs.fold(fold),
-            folder / f"fold-{fold}.pt",
+            folder / "folds" / f"fold-{fold}.pt",
         ).epochs()
         for fold in folds
     ]
@@ -163,7 +187,7 @@ def _run_trial(
                 if figures := next(fit, None):  # None once this fold has stopped early
                     history.append(figures)
         except Diverged:
-            _write_record(folder, [*epochs, _DIVERGED], done=False)
+            _write_record(folder, [*epochs, DIVERGED], done=False)
             # Tune's scheduler needs a score from every trial.
             tune.report({"epoch": settings.epochs, "loss": 1e9})
             return
@@ -175,48 +199,3 @@ def _run_trial(
         epochs.append({"epoch": epoch, **means})
         _write_record(folder, epochs, done=False)
         tune.report(epochs[-1])
-
-
-def _write_results(
-    name: str, search: Search, trials: list[Trial], records: list[list[Epoch]]
-) -> None:
-    keys = searched_keys(search)
-    rows: list[dict[str, Any]] = []
-    for trial, epochs in zip(trials, records, strict=True):
-        for count in trial.read_at:
-            scores = epochs[count - 1] if count <= len(epochs) else {}
-            rows.append(
-                {key: getattr(trial.settings, key) for key in keys}
-                | {"epochs": count}
-                | {key: round(scores.get(key, math.nan), 4) for key in ("accuracy", "loss")}
-                | {
-                    "status": "scored"
-                    if scores
-                    else "diverged"
-                    if _DIVERGED in epochs
-                    else "pruned"
-                }
-            )
-    scored = [row for row in rows if row["status"] == "scored"]
-    if not scored:
-        raise CxrError(f"tune.{name}: every trial diverged; try lower learning rates")
-    best = min(scored, key=lambda row: (-row["accuracy"], row["loss"]))
-    folder = paths.SEARCHES / name
-    write_csv(folder / "trials.csv", list(rows[0]), [list(row.values()) for row in rows])
-
-    table: dict[str, dict[int, float]] = defaultdict(dict)
-    for row in sorted(scored, key=lambda row: row["accuracy"]):
-        table[row.get("optimizer", trials[0].settings.optimizer)][row["epochs"]] = row["accuracy"]
-    names = list(search.space.optimizer or table)
-    table = {optimizer: table[optimizer] for optimizer in names}
-    counts = sorted({row["epochs"] for row in rows})
-    grid = [[count, *(bars.get(count, "") for bars in table.values())] for count in counts]
-    write_csv(folder / "optimizers.csv", ["epochs", *table], grid)
-    (folder / "optimizers.svg").write_bytes(grouped_bars(table, "Epochs", "Validation accuracy"))
-
-    settings = {key: best[key] for key in (*keys, "epochs")}
-    summary = {"network": search.network, "settings": settings, "accuracy": best["accuracy"]}
-    (folder / "best.json").write_text(json.dumps(summary, indent=2) + "\n")
-    print_table(["epochs", *table], grid)
-    print(f"Best on validation: {settings}, accuracy {best['accuracy']}.")
-    print(f"To train with these: cxr-ray adopt {name}")

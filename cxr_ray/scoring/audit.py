@@ -50,7 +50,6 @@ def run(params: Params) -> None:
     print(
         f"A plain random split would leak a twin or a patient for {leaked:.1%} of its test films."
     )
-    print(verdict)
 
 
 def probe_features(films: tables.Columns) -> dict[str, NDArray[Any]]:

@@ -15,6 +15,7 @@ from PIL import Image
 
 from cxr_ray import __version__, paths, tables
 from cxr_ray.config import Params
+from cxr_ray.data.locations import SAMPLE
 from cxr_ray.models.bundle import load_model
 from cxr_ray.scoring import figures
 from cxr_ray.scoring.intervals import Estimate
@@ -173,7 +174,7 @@ def _settings(params: Params) -> dict[str, Any]:
         url = source["url"]
         if "://" in url and "file://" not in url:
             source["url"] = re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
-        elif not re.match(r"sample($|\?)", url):
+        elif not SAMPLE.fullmatch(url):
             source["url"] = "a local copy"
     for network in settings["networks"].values():
         network["weights"] = network["weights"] and "a local file"

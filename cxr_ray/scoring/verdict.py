@@ -31,7 +31,9 @@ def audit_verdict(areas: dict[str, Estimate]) -> Verdict:
     """From each probe's cross-validated AUC."""
     ranked = sorted(areas, key=lambda probe: -areas[probe].value)
     if fired := [probe for probe in ranked if areas[probe].low > SHORTCUT_AUC]:
-        evidence = ", ".join(f"{PROBES[probe]} (AUC {areas[probe].value:.2f})" for probe in fired)
+        evidence = ", ".join(
+            f"{PROBES[probe]} (cross-validated AUC {areas[probe].value:.2f})" for probe in fired
+        )
         return Verdict(
             True,
             _DISTRUST,
@@ -42,7 +44,8 @@ def audit_verdict(areas: dict[str, Estimate]) -> Verdict:
     return Verdict(
         False,
         "No shortcut was found.",
-        f"The best probe that cannot see disease, {PROBES[ranked[0]]}, has AUC {best.value:.2f} "
+        f"The best probe that cannot see disease, {PROBES[ranked[0]]}, has a cross-validated "
+        f"AUC of {best.value:.2f} "
         f"({best.low:.2f} to {best.high:.2f}). This rules out only the shortcuts that were probed.",
     )
 

@@ -8,20 +8,25 @@ from helpers import shell
 from cxr_ray import CxrError
 from cxr_ray.config import Network
 from cxr_ray.models.architectures import Classifier
-from cxr_ray.models.fit import Fit, Fold, Rows
+from cxr_ray.models.fit import Fit, Fold
+from cxr_ray.models.rows import Rows
+from cxr_ray.models.team import Team
 
 FOLD = Fold(0, np.arange(65).reshape(13, 5), np.arange(65, 100))
+CPU = torch.device("cpu")
+# The last batch has two rows, so one worker in three gets none.
+SHARED = {"layers": ["conv 4", "pool", "flatten", "dense 4 l2=0.1"], "batch_size": 9, "epochs": 2}
 
 
-def make_fit(signal=60, positive_share=0.5, checkpoint=None, **changes):
+def make_fit(signal=60, positive_share=0.5, checkpoint=None, team=None, **changes):
     rng = np.random.default_rng(0)
     labels = (rng.random(100) < positive_share).astype(np.intp)
     pixels = (rng.integers(0, 180, (100, 8, 8)) + signal * labels[:, None, None]).astype(np.uint8)
     defaults = {"input_size": 8, "epochs": 6, "batch_size": 8, "learning_rate": 0.01}
     layers = ["conv 8", "pool", "dropout", "flatten", "dense"]
     settings = Network(**{"layers": layers} | defaults | changes)
-    rows = Rows([pixels[:30], pixels[30:]], labels, torch.device("cpu"))
-    return Fit(Classifier(settings, 2), settings, rows, FOLD, checkpoint)
+    rows = Rows([pixels[:30], pixels[30:]], labels, CPU)
+    return Fit(Classifier(settings, 2), settings, rows, FOLD, checkpoint, team)
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
@@ -93,3 +98,24 @@ def test_divergence_is_an_error():
 def test_the_loop_imports_neither_ray_nor_dvc_nor_pydantic():
     script = "import sys, cxr_ray.models.fit; print({'ray', 'dvc', 'pydantic'} & set(sys.modules))"
     assert shell(sys.executable, "-c", script).stdout.strip() == "set()"
+
+
+def team_member(rank, folder):
+    team = Team(CPU, torch.distributed.FileStore(str(folder / "store"), 3), rank, 3)
+    fit, seen = make_fit(team=team, **SHARED), []
+    gather = fit.rows.batch
+    fit.rows.batch = lambda rows: seen.extend(rows.tolist()) or gather(rows)
+    history = list(fit.epochs())
+    torch.save((history, list(seen), fit.logits(FOLD.val)), folder / f"{rank}.pt")
+
+
+def test_a_team_sees_each_row_once_and_learns_what_one_worker_does(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.multiprocessing.spawn(team_member, (tmp_path,), nprocs=3)
+    histories, seen, logits = zip(
+        *(torch.load(tmp_path / f"{k}.pt") for k in range(3)), strict=True
+    )
+    alone = make_fit(**SHARED)
+    assert histories[0] == histories[2] == [pytest.approx(e, abs=1e-4) for e in alone.epochs()]
+    assert sorted(np.concatenate(seen)) == sorted([*range(100)] * 2)
+    torch.testing.assert_close(logits[1], alone.logits(FOLD.val), atol=1e-4, rtol=1e-4)

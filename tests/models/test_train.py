@@ -12,21 +12,6 @@ from helpers import run_stages, small_params, user_environment
 
 from cxr_ray import CxrError, params, paths
 from cxr_ray.csv_files import read_csv
-from cxr_ray.models.train import Plan, plan_workers
-
-
-@pytest.mark.parametrize(
-    ("cpus", "gpus", "plan"),
-    [
-        (1, 0, Plan(1, 1, False)),
-        (2, 0, Plan(2, 1, False)),
-        (16, 0, Plan(5, 3, False)),
-        (16, 1, Plan(1, 1, True)),
-        (16, 8, Plan(5, 1, True)),
-    ],
-)
-def test_five_folds_use_what_there_is(cpus, gpus, plan):
-    assert plan_workers(5, cpus, gpus) == plan
 
 
 def test_a_killed_run_resumes_and_a_changed_one_starts_afresh(ray_cluster, workspace, capsys):

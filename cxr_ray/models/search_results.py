@@ -1,0 +1,56 @@
+"""What a search leaves: its trials, the optimizer table and chart, and the best settings."""
+
+import json
+import math
+from collections import defaultdict
+from typing import Any
+
+from cxr_ray import paths
+from cxr_ray.config import Search
+from cxr_ray.csv_files import write_csv
+from cxr_ray.errors import CxrError
+from cxr_ray.models.fit import Epoch
+from cxr_ray.models.search_space import Trial, searched_keys
+from cxr_ray.progress import print_table
+from cxr_ray.scoring.figures import grouped_bars
+
+DIVERGED: Epoch = {}  # ends the record of a trial whose loss blew up
+
+
+def write_results(
+    name: str, search: Search, trials: list[Trial], records: list[list[Epoch]]
+) -> None:
+    keys = searched_keys(search)
+    rows: list[dict[str, Any]] = []
+    for trial, epochs in zip(trials, records, strict=True):
+        for count in trial.read_at:
+            scores = epochs[count - 1] if count <= len(epochs) else {}
+            rows.append(
+                {key: getattr(trial.settings, key) for key in keys}
+                | {"epochs": count}
+                | {key: round(scores.get(key, math.nan), 4) for key in ("accuracy", "loss")}
+                | {"status": "scored" if scores else "diverged" if DIVERGED in epochs else "pruned"}
+            )
+    scored = [row for row in rows if row["status"] == "scored"]
+    if not scored:
+        raise CxrError(f"tune.{name}: every trial diverged; try lower learning rates")
+    best = min(scored, key=lambda row: (-row["accuracy"], row["loss"]))
+    folder = paths.SEARCHES / name
+    write_csv(folder / "trials.csv", list(rows[0]), [list(row.values()) for row in rows])
+
+    table: dict[str, dict[int, float]] = defaultdict(dict)
+    for row in sorted(scored, key=lambda row: row["accuracy"]):
+        table[row.get("optimizer", trials[0].settings.optimizer)][row["epochs"]] = row["accuracy"]
+    names = list(search.space.optimizer or table)
+    table = {optimizer: table[optimizer] for optimizer in names}
+    counts = sorted({row["epochs"] for row in rows})
+    grid = [[count, *(bars.get(count, "") for bars in table.values())] for count in counts]
+    write_csv(folder / "optimizers.csv", ["epochs", *table], grid)
+    (folder / "optimizers.svg").write_bytes(grouped_bars(table, "Epochs", "Validation accuracy"))
+
+    settings = {key: best[key] for key in (*keys, "epochs")}
+    summary = {"network": search.network, "settings": settings, "accuracy": best["accuracy"]}
+    (folder / "best.json").write_text(json.dumps(summary, indent=2) + "\n")
+    print_table(["epochs", *table], grid)
+    print(f"Best on validation: {settings}, accuracy {best['accuracy']}.")
+    print(f"To train with these: cxr-ray adopt {name}")
