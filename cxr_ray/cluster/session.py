@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from cxr_ray.cluster.checks import check_cluster, check_versions, library_versions
@@ -31,6 +32,8 @@ _LOCAL = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_AUTH_MODE": "token",
 }
+# The autoscaler, the usage reporter and the log forwarder: most of Ray's start, and unused here.
+_IDLE_HELPERS = ("start_monitor", "start_api_server", "start_log_monitor")
 _QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
@@ -68,6 +71,7 @@ def ray_session(settings: Cluster, check: bool = True) -> Iterator[Session]:
     with ExitStack() as stack:
         if not ray.is_initialized():
             warnings.filterwarnings("ignore", module=r"ray(\..*)?")
+            warnings.filterwarnings("ignore", "`ray_remote_args`")  # the only way to limit retries
             stack.enter_context(_private_ray(settings) if local else _joined_ray(address))
         stack.enter_context(plain_ray_errors())
         if local:
@@ -84,13 +88,15 @@ def ray_session(settings: Cluster, check: bool = True) -> Iterator[Session]:
 def _private_ray(settings: Cluster) -> Iterator[None]:
     """Ray asks cloud metadata addresses who hosts it, unless it finds this file in its home."""
     import ray
+    from ray._private.node import Node
 
     own_home = str(Path.home())
     with tempfile.TemporaryDirectory(prefix="cxr-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         os.environ["HOME"] = home
         try:
-            ray.init("local", num_cpus=settings.cpus, include_dashboard=False, **_QUIET)
+            with patch.multiple(Node, **dict.fromkeys(_IDLE_HELPERS, lambda *_, **__: None)):
+                ray.init("local", num_cpus=settings.cpus, include_dashboard=False, **_QUIET)
             os.environ["HOME"] = own_home
             yield
         finally:

@@ -117,9 +117,11 @@ def _train_fold(job: Job, team: Team, rows: Rows, fold: int) -> None:
     if fit.seen and team.leads:
         job.post(Update(fold, fit.done, f"fold {fold}: going on after {fit.seen:,} images"))
     next_post, asked_to_stop = 0.0, False
+    marks: list[tuple[float, int]] = []  # the first step, which warms up, and the latest
 
     def on_step() -> None:
         nonlocal next_post, asked_to_stop
+        marks[1:] = [(time.monotonic(), fit.seen)]
         if team.leads and time.monotonic() > next_post:
             asked_to_stop = job.post(Update(fold, fit.done))
             next_post = time.monotonic() + 1
@@ -137,4 +139,8 @@ def _train_fold(job: Job, team: Team, rows: Rows, fold: int) -> None:
     kept = kept_epoch(history, job.settings.patience)
     where = f" on {ray.util.get_node_ip_address()}" if job.session.is_remote else ""
     line = f"fold {fold}{where}: validation accuracy {kept['val_accuracy']:.3f}"
-    job.post(Update(fold, 1, f"{line} at epoch {kept['epoch']} of {len(history)}"))
+    line += f" at epoch {kept['epoch']} of {len(history)}"
+    if len(marks) == 2:
+        (start, before), (end, after) = marks
+        line += f", {(after - before) / (end - start):.1f} images/s"
+    job.post(Update(fold, 1, line))

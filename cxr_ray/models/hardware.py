@@ -4,8 +4,11 @@ import torch
 
 from cxr_ray.errors import CxrError
 
-# glibc hands large blocks back to the system, and each step then faults them in again.
-ALLOCATOR_ENVIRONMENT = {
+WORKER_ENVIRONMENT = {
+    # Threads that spin while they wait stall training whenever anything else wants a core.
+    "GOMP_SPINCOUNT": "10000",
+    # glibc hands large blocks back to the system, and each step then faults them in again.
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 36),

@@ -26,7 +26,7 @@ from cxr_ray.models import store
 from cxr_ray.models.architectures import Classifier
 from cxr_ray.models.fit import load_state
 from cxr_ray.models.fold_worker import Job, result_of, work
-from cxr_ray.models.hardware import ALLOCATOR_ENVIRONMENT
+from cxr_ray.models.hardware import WORKER_ENVIRONMENT
 from cxr_ray.models.inputs import Inputs, blaming, load_inputs
 from cxr_ray.outputs import scratch_folder, write_whole
 from cxr_ray.progress import progress_bar
@@ -122,7 +122,7 @@ def _trainer(job: Job, folder: str) -> Any:
             failure_config=train.FailureConfig(
                 max_failures=0, controller_failure_limit=0, max_preemption_failures=0
             ),
-            worker_runtime_env={"env_vars": ALLOCATOR_ENVIRONMENT},
+            worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
         ),
     )
 
@@ -152,7 +152,7 @@ def _follow(job: Job, name: str, outcome: Future[Any]) -> None:
     with progress_bar(f"train {name}", sum(images.values()), "img", unit_scale=True) as bar:
         over = False
         while not over:
-            over = bool(wait([outcome], timeout=0.25).done)
+            over = bool(wait([outcome], timeout=0.5).done)
             for fold, share, line, error in ray.get(job.board.collect.remote()):
                 if error:
                     raise error

@@ -100,6 +100,7 @@ class Hosts:
         self.environment = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": str(self.home),
+            "PYTHONPATH": str(PACKAGE.parent),
             "PYTHONUNBUFFERED": "1",
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(32),

@@ -1,13 +1,12 @@
-"""Times the twin search on generated thumbnails: python benchmarks/twin_search.py [FILMS]"""
+"""Times the twin search on generated thumbnails, a thousand of them planted twins."""
 
-import resource
-import sys
 import time
 from multiprocessing import Pool
 
 import cv2
 import numpy as np
 
+from benchmarks.bench import Bench, Figure, Line
 from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins
 from cxr_ray.data.phantom import phantom
 
@@ -19,8 +18,7 @@ def generate(seed: int) -> np.ndarray:
     return phantom(rng, rng, "normal", THUMBNAIL_SIZE)
 
 
-def main() -> None:
-    count = int(sys.argv[1]) if sys.argv[1:] else 100_000
+def twins(_: Bench, count: int = 100_000) -> list[Line]:
     films = np.empty((count, THUMBNAIL_SIZE, THUMBNAIL_SIZE), np.uint8)
     with Pool() as pool:
         for at, film in enumerate(pool.imap(generate, range(count - TWINS), 500)):
@@ -35,11 +33,4 @@ def main() -> None:
     seconds = time.perf_counter() - started
     found = np.sum(first[-TWINS:] == first[:TWINS])
     false = np.sum(first[:-TWINS] != np.arange(count - TWINS))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # kilobytes, on Linux
-    print(
-        f"{count:,} films: {seconds:.0f} s, {peak:.2f} GB; {found} of {TWINS} found, {false} false"
-    )
-
-
-if __name__ == "__main__":
-    main()
+    return [Line(f"{count:,} films: {found} twins found, {false} false", Figure(seconds, "s"))]
