@@ -40,7 +40,7 @@ def map_shards(
         return {"start": row["start"], "outcome": pickle.dumps(outcome), "node": node}
 
     settings = session.settings
-    wait_for_node(settings, free=True)
+    wait_for_node(settings, free=session.is_remote)
     parts = _tapering_parts(len(items), _cpus(session))
     rows = [{"start": part.start, "items": pickle.dumps(items[part])} for part in parts]
     outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
@@ -114,7 +114,7 @@ def run_tasks(
         return value, (summary, ray.util.get_node_ip_address())
 
     task = ray.remote(num_returns=2, num_gpus=gpus, max_calls=0, max_retries=retries)(run)
-    wait_for_node(session.settings, gpus=gpus, free=True)
+    wait_for_node(session.settings, gpus=gpus, free=session.is_remote)
     values: list[Any] = []
     running: dict[Any, int] = {}
     summaries: dict[int, Result] = {}

@@ -29,10 +29,13 @@ def keras_matrix(
 ) -> NDArray[np.float64]:
     """From an output pixel (x, y) to where it is read, so that a zoom above 1 shrinks."""
     turn, lean = math.radians(degrees), math.radians(shear)
-    rotation = np.array([[math.cos(turn), -math.sin(turn)], [math.sin(turn), math.cos(turn)]])
-    linear = rotation @ [[zoom[0], -math.sin(lean) * zoom[1]], [0, math.cos(lean) * zoom[1]]]
-    centre = np.full(2, (side - 1) / 2)
-    return np.column_stack([linear, centre - linear @ centre + rotation @ shift * side])
+    cos, sin, centre = math.cos(turn), math.sin(turn), (side - 1) / 2
+    rows = []
+    for along, across in ((cos, -sin), (sin, cos)):  # plain floats: numpy is slow on so few
+        x = along * zoom[0]
+        y = (across * math.cos(lean) - along * math.sin(lean)) * zoom[1]
+        rows.append([x, y, centre * (1 - x - y) + (along * shift[0] + across * shift[1]) * side])
+    return np.array(rows)
 
 
 class KerasTransform(albumentations.ImageOnlyTransform):
@@ -51,8 +54,12 @@ class KerasTransform(albumentations.ImageOnlyTransform):
     def apply(self, img: Film, draws: list[float], **_: Any) -> Any:
         degrees, shear, right, down, zoom_x, zoom_y, brightness = draws
         matrix = keras_matrix(len(img), degrees, shear, (right, down), (1 + zoom_x, 1 + zoom_y))
+        # OpenCV is slow at what lies outside an image, so most of that is filled in first.
+        edge, fill = len(img) // 3, cv2.BORDER_REPLICATE
+        padded = cv2.copyMakeBorder(img, edge, edge, edge, edge, fill)
+        matrix[:, 2] += edge
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        moved = cv2.warpAffine(img, matrix, img.shape, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        moved = cv2.warpAffine(padded, matrix, img.shape, flags=flags, borderMode=fill)
         return cv2.convertScaleAbs(moved, moved, 1 + brightness)
 
 

@@ -17,8 +17,8 @@ WORKER_ENVIRONMENT = {
 
 def claim_device(use_gpu: bool, threads: int) -> torch.device:
     torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
     if not use_gpu:
+        torch.set_flush_denormal(True)
         return torch.device("cpu")
     if not torch.cuda.is_available():
         raise CxrError(

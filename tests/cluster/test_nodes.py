@@ -2,10 +2,10 @@
 
 import shutil
 
-import numpy as np
 import pytest
 from hosts import BUCKET
 from projects import nodes_of
+from safetensors.numpy import load
 
 from cxr_ray import tables
 from cxr_ray.csv_files import read_csv
@@ -68,16 +68,21 @@ def test_streamed_rows_train_the_same_weights(project, reference, add_node):
 
 @pytest.mark.parametrize("local", [False, True])
 def test_one_fold_over_two_workers_learns_what_one_worker_does(project, add_node, local):
+    # Adam would blow rounding errors up to whole steps.
+    network = {"dropout": 0, "optimizer": "sgd", "learning_rate": 0.02}
+
     def train(workers, local):
-        project.change(networks={"cnn": {"dropout": 0}}, cluster={"workers_per_fold": workers})
+        project.change(networks={"cnn": network}, cluster={"workers_per_fold": workers})
         output = project.stage("train", "cnn", local=local).finish()
-        table = tables.read_table(project.folder / "runs/networks/cnn/predictions.parquet")
-        return output, list(table["image_id"]), np.stack(table["probs"])
+        folder = project.folder / "runs/networks/cnn"
+        ids = list(tables.read_table(folder / "predictions.parquet")["image_id"])
+        return output, ids, load((folder / "fold-1.safetensors").read_bytes())
 
     _, ids, expected = train(1, local=True)
     if not local:
         add_node(), add_node(blind=True)
-    output, shared_ids, probs = train(2, local)
+    output, shared_ids, weights = train(2, local)
     assert "1 at a time on 2 CPU workers" in output
     assert shared_ids == ids
-    assert probs == pytest.approx(expected, abs=0.01)
+    for name, weight in weights.items():
+        assert weight == pytest.approx(expected[name], abs=2e-4)
