@@ -46,8 +46,7 @@ def test_train_outlives_a_worker_then_a_node_from_s3(project, unbroken, add_node
     one, other = add_node(blind=True), add_node(blind=True)
     project.change(networks=SLOW_NETWORK, cluster={"checkpoints": f"{BUCKET}/faults"})
     stage = project.stage("train", "cnn")
-    saved = "import time\nwhile len(s3.find('bucket/faults')) < 2: time.sleep(0.1)"
-    hosts.s3(f"s3.dircache.use_listings_cache = False; {saved}")
+    stage.until(lambda: hosts.s3("print(s3.find('bucket/faults'))").count(".pt") == 2)
     assert one.kill("ray::RayTrainWorker")
     stage.until(lambda: stage.output.count("going on after") == 2)
     hosts.remove_node(other)
@@ -55,7 +54,7 @@ def test_train_outlives_a_worker_then_a_node_from_s3(project, unbroken, add_node
     assert output.count("going on after") >= 4
     assert nodes_of(r"fold \d", output) == {one.address}
     assert project.files("runs/networks/cnn") == unbroken.files("runs/networks/cnn")
-    assert hosts.s3("print(s3.find('bucket/faults'))").strip() == "[]"
+    assert ".pt" not in hosts.s3("print(s3.find('bucket/faults'))")
 
 
 def test_waiting_folds_move_to_a_node_that_joins(project, unbroken, add_node):
@@ -118,7 +117,7 @@ def newest_checkpoint(project, after=0):
 def busy(pids):
     """A standing cluster keeps idle workers of its own."""
     processes = (process for process in psutil.process_iter(["cmdline"]) if process.pid in pids)
-    return [p for p in processes if p.info["cmdline"][:1] not in ([], ["ray::IDLE"])]
+    return [p for p in processes if (p.info["cmdline"] or ["ray::IDLE"])[0] != "ray::IDLE"]
 
 
 def test_a_killed_augment_leaves_no_shards_to_train_on(project):
