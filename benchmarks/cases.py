@@ -9,6 +9,7 @@ from benchmarks.bench import PEERS, Bench, Figure, Line, at_most, run, seconds, 
 from benchmarks.films import fullsize_films, study_films
 
 PREPARED = ("download films", "prepare", "split")
+ONEDNN = ("env", "TF_ENABLE_ONEDNN_OPTS=1")  # off by default on some processors
 NO_TEST_SET = {"test": 0}
 
 
@@ -62,7 +63,8 @@ def train(bench: Bench) -> list[Line]:
     contenders = {
         "ours": partial(rate, *stage("train", "cnn")),
         "Keras": partial(rate, *keras, "float32"),
-        "Keras, mixed bf16": partial(rate, *keras, "mixed_bfloat16"),
+        "Keras, oneDNN": partial(rate, *ONEDNN, *keras, "float32"),
+        "Keras, mixed bf16": partial(rate, *ONEDNN, *keras, "mixed_bfloat16"),
         "plain PyTorch": partial(rate, "python", PEERS / "torch_cnn.py", "train", films),
     }
     return versus("train", bench.turns(contenders, "images/s"), {"Keras": 2.5, "best": 1.5})

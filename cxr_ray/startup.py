@@ -16,12 +16,17 @@ def relax_collector() -> None:
 
 def end_with_dvc() -> None:
     """If DVC is killed, its stage would run on, and race the next `dvc repro`."""
-    parent = os.getppid()
+    if "DVC_STAGE" not in os.environ:
+        return
+    import psutil
+
+    own = psutil.Process()
+    depth = 2 if "-c" in own.parents()[0].cmdline() else 1  # some shells stay in between
+    ancestors = own.parents()[:depth]
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os.kill(os.getpid(), signal.SIGTERM)
+        while own.parents()[:depth] == ancestors:
+            time.sleep(1)
+        os.kill(own.pid, signal.SIGTERM)
 
-    if "DVC_STAGE" in os.environ:
-        Thread(target=watch, daemon=True).start()
+    Thread(target=watch, daemon=True).start()

@@ -78,7 +78,8 @@ def test_losing_every_node_is_an_error_and_leaves_no_shards(project, add_node):
 
 
 def kill_driver(dvc):
-    psutil.Process(dvc.pid).children()[0].kill()
+    children = psutil.Process(dvc.pid).children(recursive=True)
+    next(own for own in children if own.cmdline()[1:3] == ["-m", "cxr_ray"]).kill()
 
 
 def press_ctrl_c(dvc):
@@ -115,9 +116,10 @@ def newest_checkpoint(project, after=0):
 
 
 def busy(pids):
-    """A standing cluster keeps idle workers of its own."""
-    processes = (process for process in psutil.process_iter(["cmdline"]) if process.pid in pids)
-    return [p for p in processes if (p.info["cmdline"] or ["ray::IDLE"])[0] != "ray::IDLE"]
+    """A standing cluster keeps idle workers, and one coordinator for all of its jobs."""
+    rays_own = ("ray::IDLE", "ray::_AutoscalingCoordinatorActor")
+    lines = (own.info["cmdline"] for own in psutil.process_iter(["cmdline"]) if own.pid in pids)
+    return [line for line in lines if line and not line[0].startswith(rays_own)]
 
 
 def test_a_killed_augment_leaves_no_shards_to_train_on(project):
