@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -95,7 +96,8 @@ def _private_ray(settings: Cluster) -> Iterator[None]:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         os.environ["HOME"] = home
         try:
-            with patch.multiple(Node, **dict.fromkeys(_IDLE_HELPERS, lambda *_, **__: None)):
+            idle: dict[str, Any] = dict.fromkeys(_IDLE_HELPERS, lambda *_, **__: None)
+            with patch.multiple(Node, **idle):
                 ray.init("local", num_cpus=settings.cpus, include_dashboard=False, **_QUIET)
             os.environ["HOME"] = own_home
             yield
