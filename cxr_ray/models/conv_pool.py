@@ -67,18 +67,22 @@ def _kernel(channels: int) -> Any:
     def spread(upstream, winners, maps, weight, to_maps, to_weight, to_bias):  # type: ignore[no-untyped-def]
         width = maps.shape[2] // channels - 2
         to_maps[:] = 0
+        live = np.zeros(len(weight), np.uint64)
         for film, row, column in np.ndindex(upstream.shape[:3]):
-            for unit in range(len(weight)):
+            count = 0
+            for unit in range(len(weight)):  # with no branch, which would often be mispredicted
+                live[uint64(count)] = unit
+                count += upstream[film, row, column, unit] != 0
+            for at_live in range(count):
+                unit = live[at_live]
                 share = upstream[film, row, column, unit]
-                if share == 0:
-                    continue
                 to_bias[unit] += share
                 winner = winners[film, row, column, unit]
                 top = 2 * row + (winner >= (2 * row + 1) * width)
                 # An unsigned index cannot count from the end, which lets the loops vectorise.
                 left = uint64((winner - top * width) * channels)
                 for line in range(3):
-                    y = top + line
+                    y = uint64(top + line)
                     for at in range(run):
                         to_weight[unit, line, at] += share * maps[film, y, left + uint64(at)]
                     for at in range(run):

@@ -68,8 +68,8 @@ def test_streamed_rows_train_the_same_weights(project, reference, add_node):
 
 @pytest.mark.parametrize("local", [False, True])
 def test_one_fold_over_two_workers_learns_what_one_worker_does(project, add_node, local):
-    # Adam would blow rounding errors up to whole steps.
-    network = {"dropout": 0, "optimizer": "sgd", "learning_rate": 0.02}
+    # Adam and bfloat16 would blow rounding errors up.
+    network = {"dropout": 0, "optimizer": "sgd", "learning_rate": 0.02, "precision": "float32"}
 
     def train(workers, local):
         project.change(networks={"cnn": network}, cluster={"workers_per_fold": workers})

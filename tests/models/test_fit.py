@@ -16,6 +16,7 @@ FOLD = Fold(0, np.arange(65).reshape(13, 5), np.arange(65, 100))
 CPU = torch.device("cpu")
 # The last batch has two rows, so one worker in three gets none.
 SHARED = {"layers": ["conv 4", "pool", "flatten", "dense 4 l2=0.1"], "batch_size": 9, "epochs": 2}
+SHARED["precision"] = "float32"  # bfloat16 rounds each worker's share of a gradient
 
 
 def make_fit(signal=60, positive_share=0.5, checkpoint=None, team=None, **changes):
