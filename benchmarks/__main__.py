@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cases, scaling, twins
+from benchmarks import cases, parts, scaling
 from benchmarks.bench import ROOT, Bench
 from cxr_ray.progress import print_table
 
@@ -21,7 +21,9 @@ USUAL = {
         cases.overhead,
     )
 }
-BY_NAME = {"nodes": scaling.nodes, "tenfold": scaling.tenfold, "twins": twins.twins}
+BY_NAME = {
+    case.__name__: case for case in (scaling.nodes, scaling.tenfold, parts.twins, parts.intervals)
+}
 
 
 def main() -> int:

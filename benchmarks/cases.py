@@ -5,11 +5,15 @@ import shutil
 from collections.abc import Callable
 from functools import partial
 
+import torch
+
 from benchmarks.bench import PEERS, Bench, Figure, Line, at_most, run, seconds, stage, versus
 from benchmarks.films import fullsize_films, study_films
+from cxr_ray.models.hardware import uses_bfloat16
 
 PREPARED = ("download films", "prepare", "split")
 ONEDNN = ("env", "TF_ENABLE_ONEDNN_OPTS=1")  # off by default on some processors
+BEST_POLICY = "mixed_bfloat16" if uses_bfloat16("auto", torch.device("cpu")) else "float32"
 NO_TEST_SET = {"test": 0}
 
 
@@ -96,9 +100,10 @@ def pipeline(bench: Bench) -> list[Line]:
     films = study_films(bench, 1000)
     network = {"cnn": {"input_size": 64, "epochs": 2, "learning_rate": 1e-3}}
     settings = {"image": {"size": 64}, "networks": network, "cluster": {"device": "cpu"}}
+    keras = (*ONEDNN, bench.heavy_python(), PEERS / "keras_cnn.py")
     contenders = {
         "ours": lambda: seconds("dvc", "repro", cwd=bench.project(films, **settings)),
-        "Keras": _writing(bench, bench.heavy_python(), PEERS / "keras_cnn.py", "pipeline", films),
+        "Keras": _writing(bench, *keras, "pipeline", films, BEST_POLICY),
     }
     return versus("pipeline", bench.turns(contenders), {"best": 2})
 
@@ -116,7 +121,7 @@ def predict(bench: Bench) -> list[Line]:
     }
     for name, script in {
         "plain PyTorch": ("python", PEERS / "torch_cnn.py"),
-        "Keras": (bench.heavy_python(), PEERS / "keras_cnn.py"),
+        "Keras": (*ONEDNN, bench.heavy_python(), PEERS / "keras_cnn.py"),
     }.items():
         run(*script, "save", cwd=project)
         commands[name] = (*script, "predict")

@@ -49,12 +49,15 @@ def tenfold(bench: Bench) -> list[Line]:
     """The study's counts and ten times them, under DVC. A tiny network leaves the data's cost."""
     network = {"layers": ["pool", "pool", "conv 8", "pool", "flatten", "dense"], "input_size": 112}
     growing = ("prepare", "split", "augment", "train@cnn")
-    stages = ("download@films", *growing, "baselines", "audit", "evaluate")
+    stages = ("download@films", *growing, "tune@rates", "baselines", "audit", "evaluate")
     measured = []
     for count in (6000, 60_000):
         project = bench.project(
             phantoms(bench.folder / str(count), count, 96),
             networks={"cnn": network | {"epochs": 1, "learning_rate": 1e-3}},
+            tune={
+                "rates": {"network": "cnn", "folds": 1, "space": {"learning_rate": [1e-3, 1e-4]}}
+            },
             baselines={"models": ["logistic-regression", "decision-tree"], "size": 16},
             cluster={"memory_gb": MEMORY_GB},
         )

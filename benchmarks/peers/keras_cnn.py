@@ -1,4 +1,4 @@
-"""The binary CNN in Keras: train FILMS POLICY, pipeline FILMS OUT, save, or predict FILMS."""
+"""The CNN in Keras: train FILMS POLICY, pipeline FILMS POLICY OUT, save, or predict FILMS."""
 
 import csv
 import json
@@ -49,7 +49,7 @@ def train(films: str, policy: str) -> None:
     print(f"{32 * (len(ends) - 1) / (ends[-1] - ends[0]):.2f} images/s")
 
 
-def pipeline(films: str, out: str) -> None:
+def pipeline(films: str, policy: str, out: str) -> None:
     from sklearn import metrics, model_selection
 
     images, labels = map(np.concatenate, zip(*folder(films, 64).as_numpy_iterator(), strict=True))
@@ -65,6 +65,7 @@ def pipeline(films: str, out: str) -> None:
         ]
     )
     variants = np.stack([x, *(augment(x, training=True) for _ in range(9))], axis=1)
+    keras.mixed_precision.set_global_policy(policy)
     scores = []
     for fold, (fit, val) in enumerate(model_selection.StratifiedKFold(5).split(x, y)):
         model = network(64, 1e-3)

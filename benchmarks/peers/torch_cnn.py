@@ -11,6 +11,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
+LAYOUT = torch.channels_last  # as PyTorch's tuning guide advises
+
 
 def network(side: int) -> nn.Module:
     layers: list[nn.Module] = [nn.Conv2d(3, 32, 3), nn.ReLU(inplace=True)]
@@ -36,12 +38,11 @@ def folder(path: str, side: int) -> Any:
 
 def training_rate(batches: Any, side: int, device: str) -> float:
     torch.backends.cudnn.benchmark = True
-    layout = torch.channels_last if device == "cuda" else torch.contiguous_format
-    model = network(side).to(device, memory_format=layout)
+    model = network(side).to(device, memory_format=LAYOUT)
     optimizer = torch.optim.Adam(model.parameters(), 1e-6, fused=True)
     started, images = 0.0, 0
     for films, labels in batches:
-        inputs = films.to(device, non_blocking=True, memory_format=layout) / 255
+        inputs = films.to(device, non_blocking=True, memory_format=LAYOUT) / 255
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
             targets = labels.to(device, non_blocking=True).float()
             loss = nn.functional.binary_cross_entropy_with_logits(model(inputs)[:, 0], targets)
@@ -68,12 +69,13 @@ def save() -> None:
 
 @torch.inference_mode()
 def predict(films: str) -> None:
-    models = [network(64).eval() for _ in range(5)]
+    models = [network(64).to(memory_format=LAYOUT).eval() for _ in range(5)]
     for model, state in zip(models, torch.load("folds.pt"), strict=True):
         model.load_state_dict(state)
     dataset, scores = folder(films, 64), []
     for batch, _ in DataLoader(dataset, 32):
-        scores += torch.cat([model(batch / 255).sigmoid() for model in models], 1).mean(1).tolist()
+        inputs = batch.to(memory_format=LAYOUT) / 255
+        scores += torch.cat([model(inputs).sigmoid() for model in models], 1).mean(1).tolist()
     with Path("out.csv").open("w") as file:
         csv.writer(file).writerows(zip(dataset.samples, scores, strict=True))
 

@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from cxr_ray.cluster.checks import check_cluster, check_versions, library_versions
 from cxr_ray.cluster.faults import plain_ray_errors
+from cxr_ray.cluster.lean import without_node_helpers
 from cxr_ray.cluster.workspace import Workspace, shared_workspace
 from cxr_ray.config import Cluster
 from cxr_ray.errors import CxrError
@@ -33,8 +32,6 @@ _LOCAL = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_AUTH_MODE": "token",
 }
-# The autoscaler, the usage reporter and the log forwarder: most of Ray's start, and unused here.
-_IDLE_HELPERS = ("start_monitor", "start_api_server", "start_log_monitor")
 _QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 
 
@@ -89,15 +86,13 @@ def ray_session(settings: Cluster, check: bool = True) -> Iterator[Session]:
 def _private_ray(settings: Cluster) -> Iterator[None]:
     """Ray asks cloud metadata addresses who hosts it, unless it finds this file in its home."""
     import ray
-    from ray._private.node import Node
 
     own_home = str(Path.home())
     with tempfile.TemporaryDirectory(prefix="cxr-ray-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         os.environ["HOME"] = home
         try:
-            idle: dict[str, Any] = dict.fromkeys(_IDLE_HELPERS, lambda *_, **__: None)
-            with patch.multiple(Node, **idle):
+            with without_node_helpers():
                 ray.init("local", num_cpus=settings.cpus, include_dashboard=False, **_QUIET)
             os.environ["HOME"] = own_home
             yield

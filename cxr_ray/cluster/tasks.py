@@ -4,10 +4,12 @@ import pickle
 import queue
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from threading import Thread
 from typing import Any, TypeVar
 
 from cxr_ray.cluster.faults import TRIES
+from cxr_ray.cluster.lean import without_data_actors
 from cxr_ray.cluster.resources import usable_cpus, wait_for, wait_for_node, working_nodes
 from cxr_ray.cluster.session import Session, silence_ray_loggers
 from cxr_ray.errors import CxrError
@@ -43,12 +45,15 @@ def map_shards(
     wait_for_node(settings, free=session.is_remote)
     parts = _tapering_parts(len(items), _cpus(session))
     rows = [{"start": part.start, "items": pickle.dumps(items[part])} for part in parts]
-    outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
-        task, compute=ray.data.TaskPoolStrategy(size=settings.cpus), max_retries=TRIES
-    )
     results: dict[int, list[Result]] = {}
     shares: Counter[str] = Counter()
-    with progress_bar(title, len(items), "shard") as bar:
+    with (
+        nullcontext() if session.is_remote else without_data_actors(),
+        progress_bar(title, len(items), "shard") as bar,
+    ):
+        outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(
+            task, compute=ray.data.TaskPoolStrategy(size=settings.cpus), max_retries=TRIES
+        )
         for row in _watched(session, outcomes.iter_rows):
             result = results[row["start"]] = pickle.loads(row["outcome"])
             if isinstance(result, Exception):

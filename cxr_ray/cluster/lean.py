@@ -1,0 +1,52 @@
+"""Leaves out the processes that serve only Ray's dashboard and autoscaler.
+
+A private Ray has neither, and starting them takes longer than a small stage's work. Ray has no
+switch for them, which is one reason why its series is pinned.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+from unittest.mock import patch
+from uuid import uuid4
+
+
+def _nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+def _silenced(*names: str) -> dict[str, Any]:
+    return dict.fromkeys(names, _nothing)
+
+
+@contextmanager
+def without_node_helpers() -> Iterator[None]:
+    from ray._private.node import Node
+
+    idle = _silenced("start_monitor", "start_api_server", "start_log_monitor")
+    with patch.multiple(Node, **idle):
+        yield
+
+
+@contextmanager
+def without_data_actors() -> Iterator[None]:
+    import ray
+    from ray.data._internal.execution import streaming_executor
+    from ray.data._internal.stats import _StatsManager
+
+    total = ray.data.ExecutionResources.from_resource_dict(ray.cluster_resources())
+    fixed_size = SimpleNamespace(
+        get_total_resources=lambda: total,
+        **_silenced("try_trigger_scaling", "on_executor_shutdown"),
+    )
+    reports = _silenced(
+        "register_dataset_to_stats_actor", "update_execution_metrics", "update_iteration_metrics"
+    )
+    with (
+        patch.object(streaming_executor, "create_cluster_autoscaler", lambda *_, **__: fixed_size),
+        patch.multiple(
+            _StatsManager, gen_dataset_id_from_stats_actor=lambda: uuid4().hex, **reports
+        ),
+    ):
+        yield
