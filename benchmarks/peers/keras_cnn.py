@@ -39,7 +39,7 @@ def train(films: str, policy: str) -> None:
     keras.mixed_precision.set_global_policy(policy)
     model, ends = network(224), []
 
-    def on_step(*_: Any) -> None:
+    def on_step(*_: Any, **__: Any) -> None:
         ends.append(time.perf_counter())
         # Without instructions for bfloat16, a step takes very long.
         model.stop_training = ends[-1] - ends[0] > 10
