@@ -53,8 +53,11 @@ class Dropout(nn.Dropout):
         width = 1 if (self.p * 256).is_integer() else 4  # bytes enough to hit the rate
         generator = np.random.SFC64(int(torch.randint(2**62, ())))
         draws = generator.random_raw(-(-like.numel() * width // 8)).view(f"u{width}")
-        kept = torch.from_numpy(draws[: like.numel()] >= int(self.p * 256**width))
-        return kept.as_strided(like.shape, like.stride()).to(like.dtype).mul_(1 / (1 - self.p))
+        kept = draws[: like.numel()] >= int(self.p * 256**width)
+        # By way of the scale's bits, as torch is slow to turn booleans into floats.
+        scale = like.new_full([1], 1 / (1 - self.p)).view(torch.uint8).numpy()
+        mask = torch.from_numpy(kept * scale.view(f"i{like.itemsize}")[0])
+        return mask.view(like.dtype).as_strided(like.shape, like.stride())
 
 
 class Flatten(nn.Module):
@@ -158,7 +161,7 @@ class Classifier(nn.Module):
     def features(self, inputs: Tensor) -> Tensor:
         values: Tensor = inputs if inputs.is_floating_point() else self.frozen(inputs)
         layers = list(self.trained)[:-1]
-        sparse = self.training and values.is_cpu and not torch.is_autocast_enabled("cpu")
+        sparse = self.training and values.is_cpu
         while layers:
             layer = layers.pop(0)
             if sparse and _is_conv_pool(layer, layers):

@@ -13,9 +13,10 @@ def gradients(function, maps, layer):
 
 
 @pytest.mark.parametrize("padding", [0, 1])
-@pytest.mark.parametrize(("channels", "side"), [(1, 4), (5, 9), (32, 14)])
+@pytest.mark.parametrize(("channels", "side"), [(1, 4), (5, 9), (32, 14), (35, 23)])
 def test_it_equals_torchs_own_on_any_number_of_threads(channels, side, padding, monkeypatch):
-    monkeypatch.setattr(conv_pool, "_SLICE_VALUES", 2 * 7 * side * side)
+    monkeypatch.setattr(conv_pool, "_FORWARD_VALUES", 3 * 7 * side * side)
+    monkeypatch.setattr(conv_pool, "_BACKWARD_VALUES", 2 * 7 * side * side)
     torch.manual_seed(0)
     layer, maps = Conv(channels, 7, 3, padding=padding), torch.randn(5, channels, side, side)
     maps[0] = 1  # ties
@@ -27,6 +28,27 @@ def test_it_equals_torchs_own_on_any_number_of_threads(channels, side, padding, 
         found.append(gradients(conv_pool.conv_pool, maps, layer))
     torch.testing.assert_close(found[0], expected, atol=1e-4, rtol=1e-4)
     assert all(map(torch.equal, *found))
+
+
+@pytest.mark.parametrize(("channels", "side"), [(5, 9), (32, 23)])
+def test_in_bfloat16_it_equals_torchs_own_but_for_rounding(channels, side):
+    torch.manual_seed(0)
+    layer = Conv(channels, 7, 3).to(memory_format=torch.channels_last)
+    maps = torch.randn(3, side, side, channels).permute(0, 3, 1, 2).requires_grad_()
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = gradients(lambda maps, layer: functional.max_pool2d(layer(maps), 2), maps, layer)
+        found = gradients(conv_pool.conv_pool, maps, layer)
+    assert torch.equal(found[0], expected[0])
+    for own, theirs in zip(found, expected, strict=True):
+        torch.testing.assert_close(own, theirs, rtol=0, atol=theirs.abs().max().item() / 100)
+
+
+@pytest.mark.parametrize("value", [float("nan"), -float("nan"), float("inf"), -1.5])
+def test_pooling_keeps_negatives_and_the_signs_of_divergence(value):
+    layer, maps = Conv(5, 7, 3), torch.zeros(1, 5, 6, 6)
+    layer.bias.data.fill_(value)
+    expected = torch.full((1, 7, 2, 2), value)
+    torch.testing.assert_close(conv_pool.conv_pool(maps, layer), expected, equal_nan=True)
 
 
 @pytest.mark.parametrize("side", [2, 7, 8])
