@@ -4,6 +4,7 @@ A private Ray has neither, and starting them takes longer than a small stage's w
 switch for them, which is one reason why its series is pinned.
 """
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
@@ -22,10 +23,23 @@ def _silenced(*names: str) -> dict[str, Any]:
 
 @contextmanager
 def without_node_helpers() -> Iterator[None]:
+    from ray._private import utils
     from ray._private.node import Node
 
+    start = Node.start_ray_processes
+
+    def start_and_wait(node: Any) -> None:
+        """Ray itself looks for the new node once a second."""
+        start(node)
+        deadline = time.monotonic() + 10
+        while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+            time.sleep(0.02)
+
     idle = _silenced("start_monitor", "start_api_server", "start_log_monitor")
-    with patch.multiple(Node, **idle):
+    with (
+        patch.multiple(Node, start_ray_processes=start_and_wait, **idle),
+        patch.object(utils, "get_dashboard_dependency_error", ImportError),  # the minimal agent
+    ):
         yield
 
 

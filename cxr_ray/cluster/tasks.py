@@ -5,6 +5,7 @@ import queue
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from importlib import import_module
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -24,6 +25,12 @@ def map_shards(
     session: Session, work: Callable[[Item], Result], items: Sequence[Item], title: str
 ) -> list[Result]:
     """Runs `work` on each item with Ray Data, and returns the results in the items' order."""
+    import ray
+
+    if not session.is_remote:  # the workers import Ray Data while the driver does
+        warm_up = ray.remote(lambda: bool(import_module("ray.data")))
+        for _ in range(min(len(items), _cpus(session))):
+            warm_up.remote()
     import ray.data
 
     silence_ray_loggers()

@@ -62,12 +62,13 @@ def decode(content: bytes, size: int | None = None) -> Film:
         raise UnreadableFilm(f"damaged or truncated: {detail}") from error
     if min(width, height) < _SMALLEST_SIDE:
         raise UnreadableFilm(f"too small: {width} x {height} pixels")
-    darkest, brightest = image.getextrema()
-    if darkest == brightest:
-        raise UnreadableFilm("blank image: every pixel has the same value")
+    resized = image
     if size:
-        image = image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=2.0)
-    return Film(np.array(image), width, height, kind, header)
+        resized = image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=2.0)
+    # The small one first, as it nearly always settles the matter.
+    if all(len(set(own.getextrema())) == 1 for own in (resized, image)):
+        raise UnreadableFilm("blank image: every pixel has the same value")
+    return Film(np.array(resized), width, height, kind, header)
 
 
 def _open(
