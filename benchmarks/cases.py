@@ -13,7 +13,8 @@ from cxr_ray.models.hardware import uses_bfloat16
 
 PREPARED = ("download films", "prepare", "split")
 ONEDNN = ("env", "TF_ENABLE_ONEDNN_OPTS=1")  # off by default on some processors
-BEST_POLICY = "mixed_bfloat16" if uses_bfloat16("auto", torch.device("cpu")) else "float32"
+HAS_BFLOAT16 = uses_bfloat16("auto", torch.device("cpu"))
+BEST_POLICY = "mixed_bfloat16" if HAS_BFLOAT16 else "float32"
 NO_TEST_SET = {"test": 0}
 
 
@@ -64,13 +65,16 @@ def train(bench: Bench) -> list[Line]:
         return sum(map(float, re.findall(r"([\d.]+) images/s", run(*command, cwd=project))))
 
     keras = (bench.heavy_python(), PEERS / "keras_cnn.py", "train", films)
+    plain = ("python", PEERS / "torch_cnn.py", "train", films)
     contenders = {
         "ours": partial(rate, *stage("train", "cnn")),
         "Keras": partial(rate, *keras, "float32"),
         "Keras, oneDNN": partial(rate, *ONEDNN, *keras, "float32"),
-        "Keras, mixed bf16": partial(rate, *ONEDNN, *keras, "mixed_bfloat16"),
-        "plain PyTorch": partial(rate, "python", PEERS / "torch_cnn.py", "train", films),
+        "plain PyTorch": partial(rate, *plain, "float32"),
     }
+    if HAS_BFLOAT16:  # emulated, it is nobody's best setting
+        contenders["Keras, mixed bf16"] = partial(rate, *ONEDNN, *keras, "mixed_bfloat16")
+        contenders["PyTorch, mixed bf16"] = partial(rate, *plain, "bfloat16")
     return versus("train", bench.turns(contenders, "images/s"), {"Keras": 2.5, "best": 1.5})
 
 

@@ -41,8 +41,6 @@ def train(films: str, policy: str) -> None:
 
     def on_step(*_: Any, **__: Any) -> None:
         ends.append(time.perf_counter())
-        # Without instructions for bfloat16, a step takes very long.
-        model.stop_training = ends[-1] - ends[0] > 10
 
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=on_step)
     model.fit(folder(films, 224).prefetch(tf.data.AUTOTUNE), callbacks=[clock], verbose=0)

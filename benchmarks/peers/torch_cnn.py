@@ -1,4 +1,4 @@
-"""The binary CNN in plain PyTorch: train FILMS, save, or predict FILMS."""
+"""The binary CNN in plain PyTorch: train FILMS PRECISION, save, or predict FILMS."""
 
 import csv
 import sys
@@ -36,14 +36,14 @@ def folder(path: str, side: int) -> Any:
     return ImageFolder(path, v2.Compose([v2.Resize((side, side)), v2.PILToTensor()]))
 
 
-def training_rate(batches: Any, side: int, device: str) -> float:
+def training_rate(batches: Any, side: int, device: str, mixed: bool = True) -> float:
     torch.backends.cudnn.benchmark = True
     model = network(side).to(device, memory_format=LAYOUT)
     optimizer = torch.optim.Adam(model.parameters(), 1e-6, fused=True)
     started, images = 0.0, 0
     for films, labels in batches:
         inputs = films.to(device, non_blocking=True, memory_format=LAYOUT) / 255
-        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+        with torch.autocast(device, torch.bfloat16, enabled=mixed):
             targets = labels.to(device, non_blocking=True).float()
             loss = nn.functional.binary_cross_entropy_with_logits(model(inputs)[:, 0], targets)
         optimizer.zero_grad()
@@ -58,9 +58,10 @@ def training_rate(batches: Any, side: int, device: str) -> float:
     return images / (time.perf_counter() - started)
 
 
-def train(films: str) -> None:
+def train(films: str, precision: str) -> None:
     loader = DataLoader(folder(films, 224), 32, shuffle=True, num_workers=1)
-    print(f"{training_rate(islice(loader, 4), 224, 'cpu'):.2f} images/s")
+    rate = training_rate(islice(loader, 8), 224, "cpu", precision == "bfloat16")
+    print(f"{rate:.2f} images/s")
 
 
 def save() -> None:
