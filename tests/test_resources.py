@@ -32,7 +32,7 @@ def test_five_folds_use_what_there_is(nodes, settings, expected):
 counts = strategies.integers(1, 9)
 
 
-@given(strategies.lists(strategies.builds(Node, counts), min_size=1), counts, counts)
+@given(strategies.lists(counts.map(Node), min_size=1), counts, counts)
 def test_every_plan_can_be_placed(nodes, folds, size):
     if sum(node.cpus for node in nodes) < size:
         with pytest.raises(Shortfall):

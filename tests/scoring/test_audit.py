@@ -25,11 +25,11 @@ def test_quiet_without_a_shortcut(finished):
     }
 
 
-def test_fires_on_a_frame_that_only_one_class_has(ray_cluster, workspace, capsys):
+def test_fires_on_a_frame_that_only_one_class_has(ray_cluster, workspace):
     findings = audit(sample={"url": "sample?films=80&shortcut=1"})
     assert findings["verdict"]["alarm"]
     assert "border alone" in findings["verdict"]["reason"]
-    assert "Do not take these scores" in capsys.readouterr().out
+    assert "Do not take these scores" in str(Verdict(**findings["verdict"]))
 
 
 def test_fires_when_the_source_gives_the_label_away(ray_cluster, workspace):
@@ -39,7 +39,7 @@ def test_fires_when_the_source_gives_the_label_away(ray_cluster, workspace):
             for seed, label in enumerate(["normal", "covid"])
         }
     )
-    assert "name of the source (AUC 1.00)" in findings["verdict"]["reason"]
+    assert "name of the source (cross-validated AUC 1.00)" in findings["verdict"]["reason"]
 
 
 def test_a_fall_on_external_films_raises_the_alarm():
