@@ -1,12 +1,12 @@
-"""Leaves out the processes that serve only Ray's dashboard and autoscaler.
+"""Takes out Ray's waits, and the processes that serve only its dashboard and autoscaler.
 
 A private Ray has neither, and starting them takes longer than a small stage's work. Ray has no
-switch for them, which is one reason why its series is pinned.
+switch for any of this, which is one reason why its series is pinned.
 """
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -44,23 +44,30 @@ def without_node_helpers() -> Iterator[None]:
 
 
 @contextmanager
-def without_data_actors() -> Iterator[None]:
+def prompt_ray_data(is_private: bool) -> Iterator[None]:
+    """Ray Data's own count of the cores starts at none, and finds a new node up to 20 s late."""
     import ray
     from ray.data._internal.execution import streaming_executor
     from ray.data._internal.stats import _StatsManager
 
-    total = ray.data.ExecutionResources.from_resource_dict(ray.cluster_resources())
-    fixed_size = SimpleNamespace(
-        get_total_resources=lambda: total,
-        **_silenced("try_trigger_scaling", "on_executor_shutdown"),
-    )
+    create = streaming_executor.create_cluster_autoscaler
+    fixed_size = SimpleNamespace(**_silenced("try_trigger_scaling", "on_executor_shutdown"))
+
+    def autoscaler(*arguments: Any, **options: Any) -> Any:
+        own = fixed_size if is_private else create(*arguments, **options)
+        own.get_total_resources = lambda: ray.data.ExecutionResources.from_resource_dict(
+            ray.cluster_resources()
+        )
+        return own
+
     reports = _silenced(
         "register_dataset_to_stats_actor", "update_execution_metrics", "update_iteration_metrics"
     )
+    unreported = patch.multiple(
+        _StatsManager, gen_dataset_id_from_stats_actor=lambda: uuid4().hex, **reports
+    )
     with (
-        patch.object(streaming_executor, "create_cluster_autoscaler", lambda *_, **__: fixed_size),
-        patch.multiple(
-            _StatsManager, gen_dataset_id_from_stats_actor=lambda: uuid4().hex, **reports
-        ),
+        patch.object(streaming_executor, "create_cluster_autoscaler", autoscaler),
+        unreported if is_private else nullcontext(),
     ):
         yield

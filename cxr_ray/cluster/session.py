@@ -31,8 +31,6 @@ _LOCAL = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_AUTH_MODE": "token",
-    # If the driver is killed, Ray's agents linger this long to report it. The default is a minute.
-    "RAY_gcs_rpc_server_reconnect_timeout_s": "5",
 }
 _QUIET = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 

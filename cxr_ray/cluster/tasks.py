@@ -4,13 +4,12 @@ import pickle
 import queue
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from importlib import import_module
 from threading import Thread
 from typing import Any, TypeVar
 
 from cxr_ray.cluster.faults import TRIES
-from cxr_ray.cluster.lean import without_data_actors
+from cxr_ray.cluster.lean import prompt_ray_data
 from cxr_ray.cluster.resources import usable_cpus, wait_for, wait_for_node, working_nodes
 from cxr_ray.cluster.session import Session, silence_ray_loggers
 from cxr_ray.errors import CxrError
@@ -55,7 +54,7 @@ def map_shards(
     results: dict[int, list[Result]] = {}
     shares: Counter[str] = Counter()
     with (
-        nullcontext() if session.is_remote else without_data_actors(),
+        prompt_ray_data(is_private=not session.is_remote),
         progress_bar(title, len(items), "shard") as bar,
     ):
         outcomes = ray.data.from_items(rows, override_num_blocks=len(rows)).map(

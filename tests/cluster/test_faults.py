@@ -101,7 +101,7 @@ def test_an_ended_driver_leaves_nothing_running_and_the_next_run_goes_on(
         end(run.process)
         assert "Traceback" not in run.finish(status=None, seconds=60)
         assert run.process.returncode
-        wait_until(lambda before=before: not busy(set(hosts.head.pids()) - before), 60)
+        wait_until(lambda before=before: not busy(set(hosts.head.pids()) - before), 90)
         hosts.settle()
         assert not project.find("runs/networks/cnn")
         saved = newest_checkpoint(project)
