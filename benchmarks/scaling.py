@@ -1,5 +1,6 @@
 """How the stages grow with more nodes and with more films."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -19,19 +20,22 @@ MEMORY_GB = 2
 
 
 def nodes(bench: Bench) -> list[Line]:
-    """Augment on one-core nodes, each pinned to a core, from the first shard to the last."""
+    """Augment on one-core nodes, each pinned to a core, over the last four fifths of its shards."""
     if reason := why_not():
         sys.exit(f"nodes {reason}")
-    project = bench.project(study_films(bench, 6000), *PREPARED, split=NO_TEST_SET)
+    project = bench.project(study_films(bench, 4800), *PREPARED, split=NO_TEST_SET)
     hosts = Hosts()
 
     def rate() -> float:
+        os.sync()
+        time.sleep(5)  # a virtual machine hands freed memory back; let each run find the same
         output = hosts.start(*stage("augment"), cwd=project).finish()
         print(*re.findall(r"augment ran on.*", output), file=sys.stderr)
         shards = sorted(
             (s.st_mtime, s.st_size) for s in map(Path.stat, project.glob("data/augmented/*/*"))
         )
         shutil.rmtree(project / "data/augmented")
+        del shards[: len(shards) // 5]  # until then a node may still be starting
         return sum(size for _, size in shards[1:]) / 224**2 / (shards[-1][0] - shards[0][0])
 
     try:

@@ -53,11 +53,15 @@ def prompt_ray_data(is_private: bool) -> Iterator[None]:
     create = streaming_executor.create_cluster_autoscaler
     fixed_size = SimpleNamespace(**_silenced("try_trigger_scaling", "on_executor_shutdown"))
 
+    def total() -> Any:
+        """Counts each core twice, so that its next task is already waiting."""
+        resources = ray.cluster_resources()
+        resources["CPU"] = 2 * resources.get("CPU", 0)
+        return ray.data.ExecutionResources.from_resource_dict(resources)
+
     def autoscaler(*arguments: Any, **options: Any) -> Any:
         own = fixed_size if is_private else create(*arguments, **options)
-        own.get_total_resources = lambda: ray.data.ExecutionResources.from_resource_dict(
-            ray.cluster_resources()
-        )
+        own.get_total_resources = total
         return own
 
     reports = _silenced(

@@ -71,7 +71,7 @@ def map_shards(
 
 
 def _tapering_parts(count: int, cpus: int) -> Iterator[slice]:
-    """A core idles between two tasks, so they start long. They end short, to finish together."""
+    """Each task has a cost of its own, so they start long. They end short, to finish together."""
     start = 0
     while start < count:
         size = max(1, min(_MOST_ITEMS_A_TASK, (count - start) // (2 * cpus)))
