@@ -1,5 +1,5 @@
 about: The network of `best` on the Ozturk films, COVID against no finding.
-needs: pretrained weights; two cores for about four minutes.
+needs: pretrained weights; two cores for about five minutes.
 notes: Five folds and no test set, as for DarkCovidNet, whose folds were not grouped by patient.
 extends: [sources/ozturk, parts/best-network]
 classes: [normal, covid]

@@ -1,5 +1,5 @@
 about: The main study as published, COVID against normal with a four-convolution CNN.
-needs: GPUs. Five folds of up to 300 epochs take months on two cores.
+needs: GPUs. Five folds of up to 300 epochs take a week or more on two cores.
 notes: |
   The study credits its 3,000 + 3,000 films to the Cohen collection, which is far smaller;
   they come from the Radiography Database here. Its layer table is for 256 px and its text says

@@ -1,5 +1,5 @@
 about: The optimizer table at 32 px, on one fold, without augmentation, over five epochs.
-needs: two cores for some minutes.
+needs: two cores for about ten minutes.
 notes: At the study's learning rate of 1e-6 nothing moves in so few steps, so it is 1e-3 here.
 extends: [optimizer-sweep]
 augment:

@@ -1,5 +1,5 @@
 about: The main study's network, shrunk, on 300 synthetic phantoms.
-needs: two cores for about two minutes; no network.
+needs: two cores for a minute or two; no network.
 notes: The phantoms show no real disease, and scores on them say nothing about patients.
 sources:
   sample:
