@@ -1,5 +1,5 @@
 # Recipe: sample. The main study's network, shrunk, on 300 synthetic phantoms.
-# Needs: two cores for about two minutes; no network.
+# Needs: two cores for a minute or two; no network.
 #
 # The phantoms show no real disease, and scores on them say nothing about patients.
 
