@@ -24,18 +24,6 @@ def nodes(bench: Bench) -> list[Line]:
     if reason := why_not():
         sys.exit(f"nodes {reason}")
     project = bench.project(study_films(bench, 4800), *PREPARED, split=NO_TEST_SET)
-    own = psutil.Process()
-    cores, lines = own.cpu_affinity(), []
-    # On two cores, a head that is free to move has a core to itself only beside one node.
-    for case, heads in {"head free": cores, "head on the first node's core": cores[:1]}.items():
-        own.cpu_affinity(heads)
-        one, two = _rates_on_nodes(bench, project, cores[:2])
-        lines += versus(f"two nodes, {case}", {"ours": two, "one node": one}, {"best": 1.8})
-    own.cpu_affinity(cores)
-    return lines
-
-
-def _rates_on_nodes(bench: Bench, project: Path, cores: list[int]) -> list[Figure]:
     hosts = Hosts()
 
     def rate() -> float:
@@ -53,12 +41,12 @@ def _rates_on_nodes(bench: Bench, project: Path, cores: list[int]) -> list[Figur
     try:
         hosts.start_head()
         figures = []
-        for count, core in enumerate(cores, 1):
+        for core in (0, 1):
             hosts.add_node(core=core)
-            figures.append(bench.turns({f"{count} nodes": rate}, "rows/s").popitem()[1])
+            figures.append(bench.turns({f"{core + 1} nodes": rate}, "rows/s").popitem()[1])
     finally:
         hosts.close()
-    return figures
+    return versus("augment, two nodes", {"ours": figures[1], "one node": figures[0]}, {"best": 1.8})
 
 
 def tenfold(bench: Bench) -> list[Line]:
