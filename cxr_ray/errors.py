@@ -13,6 +13,10 @@ class UnreadableFilm(CxrError):
     """A file that holds no usable radiograph."""
 
 
+class NotAFilm(UnreadableFilm):
+    """A sound DICOM object of another kind, such as a report, as every PACS export holds."""
+
+
 @contextmanager
 def plain_errors() -> Iterator[None]:
     try:

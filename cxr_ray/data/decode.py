@@ -1,8 +1,9 @@
 """Any supported file in, gray uint8 out. Training and prediction both read through here."""
 
 import io
+import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 
@@ -10,11 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from cxr_ray.data.deep_images import read_deep_image
 from cxr_ray.data.intensity import MAX_FILE_BYTES, check_pixel_count, to_eight_bits
 from cxr_ray.errors import UnreadableFilm
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP")
 _SMALLEST_SIDE = 16
+_MASK_LEVELS = 12  # a 4-bit film has 16
+# Old files have no preamble and start at their first tag, in either byte order.
+_DICOM = re.compile(rb".{128}DICM|[\x02\x08]\x00|\x00\x08..[A-Z]{2}", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,8 @@ class Film:
     height: int
     format: str
     header: dict[str, str]  # patient, view, sex and age, from DICOM
+    tags: dict[str, str] = field(default_factory=dict)  # DICOM's short elements, by keyword
+    is_mask: bool = False  # it has only a handful of gray levels
 
 
 def read_radiograph(path: str | PathLike[str], size: int | None = None) -> NDArray[np.uint8]:
@@ -50,7 +57,7 @@ def decode(content: bytes, size: int | None = None) -> Film:
         raise UnreadableFilm("empty file")
     try:
         with warnings.catch_warnings(action="ignore"):
-            image, (width, height), kind, header = _open(content, size)
+            image, (width, height), kind, header, tags = _open(content, size)
     except UnreadableFilm:
         raise
     except Image.DecompressionBombError as error:
@@ -62,42 +69,40 @@ def decode(content: bytes, size: int | None = None) -> Film:
         raise UnreadableFilm(f"damaged or truncated: {detail}") from error
     if min(width, height) < _SMALLEST_SIDE:
         raise UnreadableFilm(f"too small: {width} x {height} pixels")
-    resized = image
-    if size:
-        resized = image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=2.0)
-    # The small one first, as it nearly always settles the matter.
-    if all(len(set(own.getextrema())) == 1 for own in (resized, image)):
+    # A few pixels first, as they nearly always settle the matter.
+    glimpse = image.resize((64, 64), Image.Resampling.NEAREST)
+    levels = glimpse.getcolors(_MASK_LEVELS) and image.getcolors(_MASK_LEVELS)
+    if levels and len(levels) == 1:
         raise UnreadableFilm("blank image: every pixel has the same value")
-    return Film(np.array(resized), width, height, kind, header)
+    if size:
+        image = image.resize((size, size), Image.Resampling.BILINEAR, reducing_gap=2.0)
+    return Film(np.array(image), width, height, kind, header, tags, is_mask=bool(levels))
 
 
 def _open(
     content: bytes, size: int | None
-) -> tuple[Image.Image, tuple[int, int], str, dict[str, str]]:
-    # DICOM comes first, as its preamble may be a TIFF header. Old files start at their first tag.
-    if content[128:132] == b"DICM" or content[:2] in (b"\x08\x00", b"\x02\x00"):
+) -> tuple[Image.Image, tuple[int, int], str, dict[str, str], dict[str, str]]:
+    # DICOM comes first, as its preamble may be a TIFF header.
+    if _DICOM.match(content):
         from cxr_ray.data.dicom import read_dicom
 
-        pixels, header = read_dicom(content)
-        return Image.fromarray(pixels), (pixels.shape[1], pixels.shape[0]), "DICOM", header
-    image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        pixels, header, tags = read_dicom(content)
+        return Image.fromarray(pixels), (pixels.shape[1], pixels.shape[0]), "DICOM", header, tags
+    image = read_deep_image(content) or Image.open(io.BytesIO(content), formats=_FORMATS)
     original, kind = image.size, str(image.format)
     check_pixel_count(*original)
-    # Pillow inverts white-is-zero TIFFs only up to 8 bits.
-    white_is_zero = kind == "TIFF" and image.getexif().get(262) == 0
     if size:
         image.draft("L", (2 * size, 2 * size))
     stored = image.size
     ImageOps.exif_transpose(image, in_place=True)
     if image.size != stored:
         original = original[::-1]
-    return _gray(image, white_is_zero), original, kind, {}
+    return _gray(image), original, kind, {}, {}
 
 
-def _gray(image: Image.Image, white_is_zero: bool) -> Image.Image:
+def _gray(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
-        pixels = to_eight_bits(np.asarray(image))
-        return Image.fromarray(255 - pixels if white_is_zero else pixels)
+        return Image.fromarray(to_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
         black = Image.new("RGBA", image.size, "black")
         image = Image.alpha_composite(black, image.convert("RGBA"))

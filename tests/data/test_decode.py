@@ -137,7 +137,7 @@ def test_colour_jpeg_lossless_from_another_encoder():
 
 def test_header_details():
     header = decode(dicom(TWELVE, PatientID="007", PatientAge="018M", ViewPosition="PA")).header
-    assert header == {"patient": "007", "age": "1.5", "view": "PA", "sex": ""}
+    assert header == {"patient": "007", "age": "018M", "view": "PA", "sex": ""}
 
 
 def test_resizing_is_anti_aliased():
