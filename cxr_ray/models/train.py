@@ -152,19 +152,27 @@ def _follow(job: Job, name: str, outcome: Future[Any]) -> None:
     with progress_bar(f"train {name}", sum(images.values()), "img", unit_scale=True) as bar:
         over = False
         while not over:
-            over = bool(wait([outcome], timeout=0.5).done)
+            over = bool(wait([outcome], timeout=0.2).done)
+            bar.update(0)  # its clock runs while the workers are silent
             for fold, share, line, error in ray.get(job.board.collect.remote()):
                 if error:
                     raise error
+                resumed = line and fold not in done  # a fresh fold's first report has no line
+                if share == 1 and line and not resumed and job.settings.patience:
+                    # It may have stopped early, and epochs that never ran are no work.
+                    result = load_state(result_of(job.checkpoints, fold), torch.device("cpu"))
+                    epochs = len(result["history"])
+                    images[fold] = job.inputs.fold(fold).images_seen(job.settings, epochs)
+                    bar.total = sum(images.values())
                 done[fold] = round(share * images[fold])
-                bar.update(sum(done.values()) - bar.n)
+                (bar.skip if resumed else bar.update)(sum(done.values()) - bar.n)
                 if line:
-                    bar.write(line)
+                    bar.say(line)
             # Once all workers run, and folds still wait, room that is free is new room.
             if job.plan.teams <= len(done) < len(job.folds) and time.monotonic() > next_look:
                 next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
                 if job.session.is_remote and _has_room_for_more(job):
-                    bar.write("The cluster has grown: spreading the folds over it.")
+                    bar.say("The cluster has grown: spreading the folds over it.")
                     job.board.stop.remote()
                     next_look = float("inf")
 
