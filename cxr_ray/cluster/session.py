@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 import socket
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,7 +13,7 @@ from urllib.parse import urlsplit
 
 from cxr_ray.cluster.checks import check_cluster, check_versions, library_versions
 from cxr_ray.cluster.faults import plain_ray_errors
-from cxr_ray.cluster.lean import without_node_helpers
+from cxr_ray.cluster.private import private_ray
 from cxr_ray.cluster.workspace import Workspace, shared_workspace
 from cxr_ray.config import Cluster
 from cxr_ray.errors import CxrError
@@ -70,7 +69,7 @@ def ray_session(settings: Cluster, check: bool = True) -> Iterator[Session]:
         if not ray.is_initialized():
             warnings.filterwarnings("ignore", module=r"ray(\..*)?")
             warnings.filterwarnings("ignore", "`ray_remote_args`")  # the only way to limit retries
-            stack.enter_context(_private_ray(settings) if local else _joined_ray(address))
+            stack.enter_context(private_ray(settings, _QUIET) if local else _joined_ray(address))
         stack.enter_context(plain_ray_errors())
         if local:
             session = Session(settings, Workspace(), {})
@@ -80,25 +79,6 @@ def ray_session(settings: Cluster, check: bool = True) -> Iterator[Session]:
         if check:
             check_cluster(session)
         yield session
-
-
-@contextmanager
-def _private_ray(settings: Cluster) -> Iterator[None]:
-    """Ray asks cloud metadata addresses who hosts it, unless it finds this file in its home."""
-    import ray
-
-    own_home = str(Path.home())
-    with tempfile.TemporaryDirectory(prefix="cxr-ray-") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        os.environ["HOME"] = home
-        try:
-            with without_node_helpers():
-                ray.init("local", num_cpus=settings.cpus, include_dashboard=False, **_QUIET)
-            os.environ["HOME"] = own_home
-            yield
-        finally:
-            os.environ["HOME"] = own_home
-            ray.shutdown()
 
 
 @contextmanager
