@@ -1,4 +1,5 @@
 import re
+import shutil
 import sys
 import time
 
@@ -57,14 +58,13 @@ def test_one_burst_gives_no_rate(wait, capsys):
     assert capsys.readouterr().err.endswith("prepare: 100% 8/8 [00:07]\n")
 
 
-def test_train_does_not_count_epochs_that_never_ran(ray_cluster, workspace, capsys):
+def test_train_does_not_count_epochs_that_never_ran(finished_run, workspace, capsys):
+    shutil.copytree(finished_run[0] / "data", "data")
     network = {"epochs": 10_000, "patience": 1, "learning_rate": 0.01}
-    settings = small_params(networks={"cnn": network})
-    run_stages(settings, "download", "prepare", "split", "augment")
-    capsys.readouterr()
+    settings = small_params(classes=finished_run[1].classes, networks={"cnn": network})
     run_stages(settings, "train")
     closing = capsys.readouterr().err.splitlines()[-1]
     done, thousands = re.match(r"train cnn: 100% ([\d.]+)(k?)/\1\2 ", closing).groups()
     epochs = len(read_csv(paths.NETWORKS / "cnn/history.csv"))
-    # An epoch is three variants of half of the 32 cross-validation films.
-    assert float(done) * (1000 if thousands else 1) == pytest.approx(epochs * 3 * 16, rel=0.1)
+    # An epoch is three variants of half of the 96 cross-validation films.
+    assert float(done) * (1000 if thousands else 1) == pytest.approx(epochs * 3 * 48, rel=0.1)
