@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from cxr_ray.outputs import whole_file
+
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """CSV in which text stays text: a spreadsheet would run a cell that starts with = + - or @."""
@@ -12,8 +14,10 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
+    with (
+        whole_file(path) as partial,
+        partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+    ):
         csv.writer(file).writerows([as_text(cell) for cell in row] for row in (header, *rows))
 
 

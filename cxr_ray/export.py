@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from cxr_ray.errors import CxrError
 from cxr_ray.models.bundle import Model, NetworkModel, VoteModel, load_model
 from cxr_ray.models.preprocess import resize
+from cxr_ray.outputs import write_whole
 
 
 class _Folds(nn.Module):
@@ -19,12 +20,13 @@ class _Folds(nn.Module):
         super().__init__()
         self.networks = nn.ModuleList(model.networks)
         self.frozen = model.networks[0].frozen
-        self.side, self.temperature = model.settings.input_size, model.temperature
+        self.side, self.temperature = model.settings.input_size, model.calibration.temperature
+        self.offsets = torch.tensor(model.calibration.offsets)
 
     def forward(self, films: Tensor) -> Tensor:
         shared = self.frozen(resize(films, self.side))
         logits = torch.stack([network(shared) for network in self.networks])
-        return (logits / self.temperature).softmax(2).mean(0)
+        return (logits / self.temperature + self.offsets).softmax(2).mean(0)
 
 
 class _Mean(nn.Module):
@@ -51,6 +53,8 @@ def export_onnx(name: str, out: Path | None = None) -> Path:
     out = out or Path(f"{model.folder.name}.onnx")
     if out.suffix != ".onnx":
         raise CxrError(f"--out takes a file name that ends in .onnx, not {out}")
+    if out.exists() and not _is_an_export(out):
+        raise CxrError(f"{out} exists, and export did not write it: give another name with --out")
     example = torch.zeros(2, model.image_size, model.image_size, dtype=torch.uint8)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
@@ -65,8 +69,19 @@ def export_onnx(name: str, out: Path | None = None) -> Path:
     assert program
     program.model.metadata_props["classes"] = json.dumps(model.classes)
     program.model.metadata_props["synthetic"] = json.dumps(model.synthetic)
+    program.model.metadata_props["threshold"] = json.dumps(model.threshold)
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    out.parent.mkdir(parents=True, exist_ok=True)
-    program.save(out)
+    write_whole(out, program.model_proto.SerializeToString())
     return out
+
+
+def _is_an_export(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        keys = {entry.key for entry in onnx.load(path, load_external_data=False).metadata_props}
+    except DecodeError:
+        return False
+    return {"classes", "synthetic"} <= keys

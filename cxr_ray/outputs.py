@@ -1,5 +1,9 @@
-"""Writes to the project so that a fault leaves nothing that passes as whole."""
+"""Writes to the project so that a fault leaves nothing that passes as whole.
 
+A file is replaced and never opened in place, as it may be a hard link into DVC's cache.
+"""
+
+import json
 import secrets
 import shutil
 import time
@@ -29,6 +33,10 @@ def whole_file(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, content: bytes) -> None:
     with whole_file(path) as partial:
         partial.write_bytes(content)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_whole(path, f"{json.dumps(value, indent=2)}\n".encode())
 
 
 def sweep(folder: Path) -> None:

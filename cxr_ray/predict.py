@@ -1,5 +1,6 @@
 """A stored model and files in, probabilities out."""
 
+import csv
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from cxr_ray.data.decode import decode, read_file
 from cxr_ray.data.files import list_files, why_not_a_film
 from cxr_ray.errors import CxrError, UnreadableFilm
 from cxr_ray.models.bundle import Model, load_model
-from cxr_ray.progress import print_table, progress_bar
+from cxr_ray.progress import print_table, printable, progress_bar
 
 AnyPath = str | PathLike[str]
 RAY_FROM = 2000  # files; fewer are done before Ray would have started
@@ -47,7 +48,8 @@ def predict_files(
     With `grad_cam`, an overlay for each film is written to that new or empty folder.
     """
     model = model if isinstance(model, Model) else load_model(model)
-    files = _expand([paths] if isinstance(paths, str | PathLike) else paths)
+    given = list(map(Path, [paths] if isinstance(paths, str | PathLike) else paths))
+    files = _expand(given)
     overlays = _overlay_folder(model, Path(grad_cam)) if grad_cam else None
     numbered = [_File(number, path, path.absolute()) for number, path in enumerate(files, 1)]
     tasks = [numbered[at : at + _FILES_PER_TASK] for at in range(0, len(files), _FILES_PER_TASK)]
@@ -59,13 +61,21 @@ def predict_files(
             for task in tasks:
                 batches.append(_predict(model, overlays, Workspace(), task))
                 bar.update(len(task))
-    return [prediction for batch in batches for prediction in batch]
+    named = set(given)
+    return [
+        row
+        for batch in batches
+        for row in batch
+        if row.path in named or not (row.error or "").startswith("not a film")
+    ]
 
 
 def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path | None) -> int:
     """`cxr-ray predict`. Returns the exit status."""
     if out and (out.is_dir() or out.suffix.lower() != ".csv"):
         raise CxrError(f"--out takes a file name that ends in .csv, not {out}")
+    if out and out.exists() and not _holds_predictions(out):
+        raise CxrError(f"{out} exists, and predict did not write it: give --out another name")
     model = load_model(name)
     predictions = predict_files(model, paths, grad_cam)
     header = ["path", "class", *(f"p_{label}" for label in model.classes), "error"]
@@ -80,6 +90,12 @@ def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path |
         print(f"Wrote {len(rows):,} rows to {out}")
     else:
         print_table(header, rows)
+    if point := model.operating_point:
+        print(
+            f"A film is called {printable(model.classes[-1])} from probability "
+            f"{model.threshold:.4g}, for {point['metric']} {point['target']} on validation films.",
+            file=sys.stderr,
+        )
     if model.synthetic:
         print("This model learned from synthetic phantoms, not patients.", file=sys.stderr)
     if unreadable := sum(row.error is not None for row in predictions):
@@ -87,9 +103,17 @@ def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path |
     return int(unreadable > 0)
 
 
-def _expand(paths: Iterable[AnyPath]) -> list[Path]:
+def _holds_predictions(path: Path) -> bool:
+    """With no column added, which would be someone's work."""
+    with path.open(newline="", errors="replace") as file:
+        header = next(csv.reader([file.readline(1 << 16)]), [])
+    scores = header[2:-1]
+    return header == ["path", "class", *scores, "error"] and {own[:2] for own in scores} == {"p_"}
+
+
+def _expand(paths: list[Path]) -> list[Path]:
     files = []
-    for path in map(Path, paths):
+    for path in paths:
         if not path.is_dir():
             files.append(path)
         elif films := [path / file for file in list_files(path) if not why_not_a_film(file)]:
@@ -154,7 +178,7 @@ def _predict(
             done[number] = Prediction(path, None, {}, str(error))
     scores = model.probabilities(np.stack(list(films.values()))) if films else np.empty(0)
     for ((number, path), film), probs in zip(films.items(), scores, strict=True):
-        called = int(probs.argmax())
+        called = int(model.calls(probs[None])[0])
         by_class = dict(zip(model.classes, probs.tolist(), strict=True))
         done[number] = Prediction(path, model.classes[called], by_class)
         if overlays:

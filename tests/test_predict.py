@@ -21,6 +21,10 @@ def stored_test_predictions(settings, name):
     return [(paths.RAW / "sample" / path).resolve() for path in cases.films["path"]], cases.probs
 
 
+def reported_threshold(name):
+    return json.loads(paths.METRICS.read_text())["models"][name]["operating_point"]["threshold"]
+
+
 def probabilities(predictions):
     return np.array([list(row.probabilities.values()) for row in predictions])
 
@@ -33,6 +37,33 @@ def test_a_copied_model_reproduces_the_test_predictions(finished, name, tmp_path
     assert probabilities(predict_files("copy", files)) == pytest.approx(expected, abs=1e-4)
     suffixes = {path.suffix for path in tmp_path.rglob("*.*")}
     assert suffixes <= {".json", ".safetensors", ".skops", ".csv", ".parquet"}
+
+
+@pytest.mark.parametrize("name", ["cnn", "svm", "vote"])
+def test_a_copied_model_calls_films_at_the_reported_threshold(finished, name, tmp_path):
+    copy = shutil.copytree(model_folder(finished, name), tmp_path / "copy")
+    threshold = load_model(copy).threshold
+    assert threshold == pytest.approx(reported_threshold(name), abs=1e-4)
+    rows = predict_files(copy, paths.RAW / "sample")
+    sick = probabilities(rows)[:, 1]
+    assert [row.label for row in rows] == [finished.classes[int(p >= threshold)] for p in sick]
+    assert ((sick >= threshold) != (sick > 0.5)).any()
+
+
+@pytest.mark.parametrize(
+    "content", ["file,label\na.png,covid\n", "path,class,p_a,p_b,error,my notes\n", "\0\xff"]
+)
+def test_only_our_own_files_are_overwritten(finished, tmp_path, content):
+    film, csv, onnx = save_film(tmp_path / "a.png", 0), tmp_path / "a.csv", tmp_path / "a.onnx"
+    for _ in range(2):
+        assert predict.command("cnn", [film], csv, None) == 0
+    for path in (csv, onnx):
+        path.write_text(content)
+    with pytest.raises(CxrError, match="predict did not write it"):
+        predict.command("cnn", [film], csv, None)
+    with pytest.raises(CxrError, match="export did not write it"):
+        export_onnx("cnn", onnx)
+    assert csv.read_text() == onnx.read_text() == content
 
 
 def test_a_large_folder_goes_through_ray_with_the_same_result(finished, monkeypatch):
@@ -53,6 +84,8 @@ def test_onnx_runtime_agrees(finished, tmp_path):
         outputs = session.run(None, {"films": films[:count]})[0]
         assert outputs == pytest.approx(expected[:count], abs=2e-3)
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == finished.classes
+    threshold = json.loads(session.get_modelmeta().custom_metadata_map["threshold"])
+    assert threshold == pytest.approx(reported_threshold("cnn"), abs=1e-4)
     assert sys.prefix.encode() not in (tmp_path / "cnn.onnx").read_bytes()
 
 
@@ -89,6 +122,6 @@ def test_models_that_cannot_be_opened(finished, tmp_path):
     (copy / "fold-1.safetensors").write_bytes(b"cut")
     with pytest.raises(CxrError, match="incomplete or damaged"):
         load_model(copy)
-    (copy / "model.json").write_text('{"format_version": 2}')
+    (copy / "model.json").write_text('{"format_version": 3}')
     with pytest.raises(CxrError, match="newer cxr-ray"):
         load_model(copy)

@@ -1,7 +1,7 @@
 """The baselines stage: classical models on the networks' folds, then soft votes."""
 
-import json
 import shutil
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,9 @@ from cxr_ray.cluster.session import ray_session
 from cxr_ray.cluster.tasks import run_tasks
 from cxr_ray.cluster.workspace import Workspace
 from cxr_ray.config import Params
+from cxr_ray.link import code_digest
 from cxr_ray.models import store
-from cxr_ray.outputs import set_aside_others, sweep, write_whole
+from cxr_ray.outputs import set_aside_others, sweep, write_json, write_whole
 
 _RUN_RECORDS = shutil.ignore_patterns(tables.PREDICTIONS_FILE, "history.csv")
 
@@ -27,18 +28,26 @@ def run(params: Params) -> None:
         shutil.rmtree(home, ignore_errors=True)
         home.mkdir(parents=True)
         # DVC warns of an output that is an empty folder.
-        (home / "models.json").write_text(json.dumps(names) + "\n")
+        write_json(home / "models.json", names)
     split = tables.read_table(paths.SPLIT)
-    if params.baselines.models:
-        _fit_baselines(params, split)
+    settings, reads = params.baselines, None
+    if settings.models and settings.features != "pixels":
+        store.current_predictions(params, settings.features, split)
+        reads = store.read_card(paths.NETWORKS / settings.features).get("made_from")
+    made_from = store.made_from(params, settings, reads, code_digest("baselines"))
+    reused = [store.reuse(paths.BASELINES / name, params, made_from) for name in settings.models]
+    if names := [name for name, done in zip(settings.models, reused, strict=True) if not done]:
+        _fit_baselines(params, split, names, made_from)
     for name, members in params.ensembles.items():
         _store_vote(params, split, name, members)
 
 
-def _fit_baselines(params: Params, split: tables.Columns) -> None:
+def _fit_baselines(
+    params: Params, split: tables.Columns, names: Sequence[str], made_from: str
+) -> None:
     settings, folds = params.baselines, range(params.split.folds)
     labels = tables.positions(split["label"], params.classes)
-    fits = [(name, fold) for name in settings.models for fold in folds]
+    fits = [(name, fold) for name in names for fold in folds]
     with ray_session(params.cluster) as session:
         import ray
 
@@ -58,19 +67,18 @@ def _fit_baselines(params: Params, split: tables.Columns) -> None:
         ]
         logits = dict(zip(fits, run_tasks(session, task, calls, "baselines")[1], strict=True))
     sweep(paths.BASELINES)
-    for name in settings.models:
+    for name in names:
         folder = paths.BASELINES / name
         if network:
             shutil.copytree(
                 paths.NETWORKS / settings.features, folder / "network", ignore=_RUN_RECORDS
             )
-        temperature, probabilities = store.calibrate(
+        calibration, probabilities = store.calibrate(
             params, split, [logits[name, k] for k in folds]
         )
         card = {"estimator": name, "features": settings.features, "size": settings.size}
-        store.write_model(
-            folder, params, split, probabilities, kind="baseline", temperature=temperature, **card
-        )
+        card |= {"made_from": made_from, **calibration}
+        store.write_model(folder, params, split, probabilities, kind="baseline", **card)
 
 
 def _shard_features(
@@ -107,8 +115,8 @@ def _store_vote(params: Params, split: tables.Columns, name: str, members: list[
     votes = []
     for at, member in enumerate(members):
         folder = store.model_folder(params, member)
+        predictions = store.current_predictions(params, member, split)
         shutil.copytree(folder, paths.ENSEMBLES / name / f"member-{at}", ignore=_RUN_RECORDS)
-        predictions = tables.read_table(folder / tables.PREDICTIONS_FILE)
         votes.append(np.stack(list(predictions["probs"])))
     mean = np.mean(votes, axis=0)
     by_fold = [mean[predictions["fold"] == fold] for fold in range(params.split.folds)]

@@ -19,7 +19,7 @@ from cxr_ray.errors import CxrError
 from cxr_ray.models.architectures import Classifier
 from cxr_ray.models.card import CARD, MODEL_FORMAT
 from cxr_ray.models.preprocess import resize_films
-from cxr_ray.scoring.calibration import softmax
+from cxr_ray.scoring.calibration import Calibration, calls
 
 Films = NDArray[np.uint8]
 _PIXELS_AT_ONCE = 1 << 17  # keeps a batch's feature maps near the processor's cache
@@ -31,6 +31,12 @@ class Model(ABC):
         self.classes: list[str] = card["classes"]
         self.image_size: int = card["preprocessing"]["image_size"]
         self.synthetic: bool = card["synthetic"]
+        self.operating_point: dict[str, Any] = card.get("operating_point", {})
+        self.threshold: float | None = self.operating_point.get("threshold")  # none in format 1
+
+    def calls(self, probabilities: NDArray[np.float64]) -> NDArray[np.intp]:
+        """Each film's class, as a position in `classes`, at the model's threshold."""
+        return calls(probabilities, self.threshold)
 
     def probabilities(self, films: Films) -> NDArray[np.float64]:
         """Calibrated and averaged over the folds, for films from `read_radiograph(path, size)`."""
@@ -48,7 +54,7 @@ class NetworkModel(Model):
     def __init__(self, folder: Path, card: dict[str, Any]) -> None:
         super().__init__(folder, card)
         self.settings = Network.model_validate(card["architecture"])
-        self.temperature = float(card["temperature"])
+        self.calibration = _calibration(card)
         first = Classifier(self.settings, len(self.classes), pretrained=False)
         if first.frozen.state_dict():
             first.frozen.load_state_dict(load_file(folder / "frozen.safetensors"))
@@ -57,7 +63,7 @@ class NetworkModel(Model):
             network.trained.load_state_dict(load_file(folder / f"fold-{fold}.safetensors"))
 
     def fold_probabilities(self, films: Films) -> NDArray[np.float64]:
-        return softmax(self._each_fold(films, Classifier.forward), self.temperature)
+        return self.calibration.probabilities(self._each_fold(films, Classifier.forward))
 
     def features(self, films: Films) -> NDArray[np.float32]:
         """The last hidden layer, indexed by fold, film and unit."""
@@ -85,7 +91,7 @@ class BaselineModel(Model):
         from cxr_ray.models.classical import load_estimator
 
         super().__init__(folder, card)
-        self.temperature, self.size = float(card["temperature"]), card["size"]
+        self.calibration, self.size = _calibration(card), card["size"]
         self.network = None if card["features"] == "pixels" else _open(folder / "network")
         self.estimators = [load_estimator(folder / f"fold-{k}.skops") for k in range(card["folds"])]
 
@@ -94,7 +100,7 @@ class BaselineModel(Model):
 
         features = baseline_features(films, self.network, self.size)
         scores = [logits(own, of_fold(features, fold)) for fold, own in enumerate(self.estimators)]
-        return softmax(np.stack(scores), self.temperature)
+        return self.calibration.probabilities(np.stack(scores))
 
 
 class VoteModel(Model):
@@ -104,6 +110,12 @@ class VoteModel(Model):
 
     def fold_probabilities(self, films: Films) -> NDArray[np.float64]:
         return np.asarray(np.mean([m.fold_probabilities(films) for m in self.members], axis=0))
+
+
+def _calibration(card: dict[str, Any]) -> Calibration:
+    return Calibration(
+        float(card["temperature"]), card.get("offsets", [0.0] * len(card["classes"]))
+    )
 
 
 def baseline_features(films: Films, network: Model | None, size: int) -> NDArray[np.float32]:

@@ -1,4 +1,4 @@
 """The file that makes a folder a model."""
 
 CARD = "model.json"
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2

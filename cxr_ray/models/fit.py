@@ -18,6 +18,7 @@ from cxr_ray.models.hardware import uses_bfloat16
 from cxr_ray.models.optimizers import OPTIMIZERS, SCHEDULES
 from cxr_ray.models.rows import Indices, Rows
 from cxr_ray.models.team import Team
+from cxr_ray.scoring.auc import mean_auc
 
 if TYPE_CHECKING:
     from cxr_ray.config import Network
@@ -217,6 +218,7 @@ class Fit:
             "accuracy": accuracy,
             "val_loss": functional.cross_entropy(logits, labels, weights).item(),
             "val_accuracy": (logits.argmax(1) == labels).double().mean().item(),
+            "val_auc": mean_auc(labels.numpy(), logits.double().log_softmax(1).numpy()),
         }
         if not math.isfinite(loss + epoch["val_loss"]):
             raise Diverged(f"learning_rate: the loss diverged in epoch {epoch['epoch']}; lower it")

@@ -124,7 +124,10 @@ def load_inputs(
     chunks, summaries = run_tasks(session, _load_shard, calls, "load", int(use_gpu), retries=0)
 
     ids, digests = zip(*summaries, strict=True)
-    film = tables.positions((image_id for shard in ids for image_id in shard), split["image_id"])
+    row_ids = [image_id for shard in ids for image_id in shard]
+    if set(row_ids) != others.union(split["image_id"][split["subset"] == "cv"]):
+        raise CxrError(f"{paths.AUGMENTED} is from another split: run `dvc repro`")
+    film = tables.positions(row_ids, split["image_id"])
     present, first_rows = np.unique(film, return_index=True)
     original = np.full(len(split["image_id"]), -1)
     original[present] = first_rows

@@ -1,6 +1,5 @@
 """What a search leaves: its trials, the optimizer table and chart, and the best settings."""
 
-import json
 import math
 from collections import defaultdict
 from typing import Any
@@ -11,10 +10,12 @@ from cxr_ray.csv_files import write_csv
 from cxr_ray.errors import CxrError
 from cxr_ray.models.fit import Epoch
 from cxr_ray.models.search_space import Trial, searched_keys
+from cxr_ray.outputs import write_json, write_whole
 from cxr_ray.progress import print_table
 from cxr_ray.scoring.figures import grouped_bars
 
 DIVERGED: Epoch = {}  # ends the record of a trial whose loss blew up
+SCORES = ("auc", "accuracy", "loss")
 
 
 def write_results(
@@ -28,13 +29,14 @@ def write_results(
             rows.append(
                 {key: getattr(trial.settings, key) for key in keys}
                 | {"epochs": count}
-                | {key: round(scores.get(key, math.nan), 4) for key in ("accuracy", "loss")}
+                | {key: round(scores.get(key, math.nan), 4) for key in SCORES}
                 | {"status": "scored" if scores else "diverged" if DIVERGED in epochs else "pruned"}
             )
     scored = [row for row in rows if row["status"] == "scored"]
     if not scored:
         raise CxrError(f"tune.{name}: every trial diverged; try lower learning rates")
-    best = min(scored, key=lambda row: (-row["accuracy"], row["loss"]))
+    # Not by accuracy, which a trial can win without ever finding a rare class.
+    best = min(scored, key=lambda row: (-row["auc"], row["loss"]))
     folder = paths.SEARCHES / name
     write_csv(folder / "trials.csv", list(rows[0]), [list(row.values()) for row in rows])
 
@@ -46,11 +48,11 @@ def write_results(
     counts = sorted({row["epochs"] for row in rows})
     grid = [[count, *(bars.get(count, "") for bars in table.values())] for count in counts]
     write_csv(folder / "optimizers.csv", ["epochs", *table], grid)
-    (folder / "optimizers.svg").write_bytes(grouped_bars(table, "Epochs", "Validation accuracy"))
+    write_whole(folder / "optimizers.svg", grouped_bars(table, "Epochs", "Validation accuracy"))
 
     settings = {key: best[key] for key in (*keys, "epochs")}
-    summary = {"network": search.network, "settings": settings, "accuracy": best["accuracy"]}
-    (folder / "best.json").write_text(json.dumps(summary, indent=2) + "\n")
+    scores = {key: best[key] for key in ("auc", "accuracy")}
+    write_json(folder / "best.json", {"network": search.network, "settings": settings, **scores})
     print_table(["epochs", *table], grid)
-    print(f"Best on validation: {settings}, accuracy {best['accuracy']}.")
+    print(f"Best on validation: {settings}, AUC {best['auc']}, accuracy {best['accuracy']}.")
     print(f"To train with these: cxr-ray adopt {name}")

@@ -1,5 +1,6 @@
 """A model's folder: its card, model.json, and its rows of the predictions table."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from cxr_ray import __version__, paths, tables
 from cxr_ray.config import Params
+from cxr_ray.errors import CxrError
+from cxr_ray.models import kept
 from cxr_ray.models.card import CARD, MODEL_FORMAT
-from cxr_ray.outputs import write_whole
-from cxr_ray.scoring.calibration import fit_temperature, softmax
+from cxr_ray.outputs import write_json
+from cxr_ray.scoring.calibration import fit_calibration, operating_threshold
 
 PerFold = Sequence[NDArray[Any]]
 
@@ -34,15 +37,17 @@ def prediction_rows(name: str, split: tables.Columns, probabilities: PerFold) ->
     }
 
 
-def calibrate(params: Params, split: tables.Columns, logits: PerFold) -> tuple[float, PerFold]:
-    """One temperature from all folds' validation films, and the probabilities under it."""
+def calibrate(
+    params: Params, split: tables.Columns, logits: PerFold
+) -> tuple[dict[str, Any], PerFold]:
+    """One calibration from all folds' validation films, and the probabilities under it."""
     labels = tables.positions(split["label"], params.classes)
     val = [split["subset"][scored_films(split, fold)] == "cv" for fold in range(len(logits))]
-    temperature = fit_temperature(
+    calibration = fit_calibration(
         np.concatenate([own[rows] for own, rows in zip(logits, val, strict=True)]),
         np.concatenate([labels[split["fold"] == fold] for fold in range(len(logits))]),
     )
-    return temperature, [softmax(own, temperature) for own in logits]
+    return calibration._asdict(), [calibration.probabilities(own) for own in logits]
 
 
 def write_model(
@@ -59,8 +64,74 @@ def write_model(
         "folds": params.split.folds,
         "synthetic": bool(films["synthetic"][~films["external"]].any()),
         "preprocessing": {"image_size": params.image.size, "resize": "bilinear, anti-aliased"},
+        "films": films_digest(),
     }
-    write_whole(folder / CARD, f"{json.dumps(common | card, indent=2)}\n".encode())
+    _write_card(folder, params, common | card)
+
+
+def films_digest() -> str:
+    """Of the split and the pixels: all that a model's predictions know of the data."""
+    pixels = tables.read_arrow(paths.MANIFEST, ["pixel_sha256"]).column(0).to_pylist()
+    return hashlib.sha256(paths.SPLIT.read_bytes() + "".join(pixels).encode()).hexdigest()[:16]
+
+
+def made_from(params: Params, *parts: object) -> str:
+    """A digest of the films and of the settings and code in `parts`."""
+    return hashlib.sha256(repr((films_digest(), params.classes, parts)).encode()).hexdigest()[:16]
+
+
+def reuse(folder: Path, params: Params, digest: str) -> bool:
+    """Whether the model needed only a new threshold, which it now has."""
+    if reused := kept.take_back(folder, digest):
+        _write_card(folder, params, read_card(folder))
+        print(f"{folder.name}: only its threshold changes, so it is not trained again.")
+    return reused
+
+
+def read_card(folder: Path) -> dict[str, Any]:
+    return dict(json.loads((folder / CARD).read_text()))
+
+
+def current_predictions(params: Params, name: str, split: tables.Columns) -> tables.Columns:
+    """A model's rows of the predictions table, unless it is missing or from another run."""
+    folder = model_folder(params, name)
+    if not (folder / CARD).exists():
+        raise CxrError(f"the model {name} has not been trained: run `dvc repro`")
+    card, predictions = read_card(folder), tables.read_table(folder / tables.PREDICTIONS_FILE)
+    wanted: dict[str, Any] = {"classes": params.classes, "films": films_digest()}
+    if name in params.networks:
+        wanted["architecture"] = architecture(params, name)
+    if not covers(predictions, split) or any(card.get(k, own) != own for k, own in wanted.items()):
+        raise CxrError(f"the model {name} is from other films or settings: run `dvc repro`")
+    if kept.has_other_goal(card, params):
+        raise CxrError(
+            f"the model {name} holds the threshold for another operating point: run `dvc repro`. "
+            "If this message comes back, run `cxr-ray upgrade` first."
+        )
+    return predictions
+
+
+def covers(predictions: tables.Columns, split: tables.Columns) -> bool:
+    """Whether each fold's rows are for the films that the split now gives it."""
+    return all(
+        set(predictions["image_id"][predictions["fold"] == fold])
+        == set(split["image_id"][scored_films(split, fold)])
+        for fold in np.unique(split["fold"][split["subset"] == "cv"])
+    )
+
+
+def architecture(params: Params, name: str) -> dict[str, Any]:
+    # The path of a local weights file means nothing where the folder is copied to.
+    return params.networks[name].model_dump() | {"weights": None}
+
+
+def _write_card(folder: Path, params: Params, card: dict[str, Any]) -> None:
+    split, rows = map(tables.read_table, (paths.SPLIT, folder / tables.PREDICTIONS_FILE))
+    val, goal = tables.select(rows, rows["subset"] == "val"), kept.operating_goal(params)
+    labels = split["label"][tables.positions(val["image_id"], split["image_id"])]
+    probs = np.stack(list(val["probs"]))[:, -1]
+    threshold = operating_threshold(labels == params.classes[-1], probs, **goal)
+    write_json(folder / CARD, card | {"operating_point": goal | {"threshold": threshold}})
 
 
 def model_folder(params: Params, name: str) -> Path:

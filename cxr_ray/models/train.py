@@ -41,6 +41,10 @@ def run_digest(stage: str, settings: Network, inputs: Inputs) -> str:
 
 
 def run(params: Params, name: str) -> None:
+    settings = (params.augment, params.networks[name])
+    made_from = store.made_from(params, *settings, *map(code_digest, ("augment", "train")))
+    if store.reuse(paths.NETWORKS / name, params, made_from):
+        return
     with (
         blaming(name),
         scratch_folder(paths.STREAMED / "train" / name) as scratch,
@@ -58,7 +62,7 @@ def run(params: Params, name: str) -> None:
                 _train_folds(session, params, name, model, inputs, left, home / digest)
             return inputs.split, home / digest
 
-        _store(params, name, model, *outlive_failures(attempt))
+        _store(params, name, made_from, model, *outlive_failures(attempt))
         home.remove()
 
 
@@ -189,7 +193,12 @@ def _has_room_for_more(job: Job) -> bool:
 
 
 def _store(
-    params: Params, name: str, model: Classifier, split: tables.Columns, checkpoints: Place
+    params: Params,
+    name: str,
+    made_from: str,
+    model: Classifier,
+    split: tables.Columns,
+    checkpoints: Place,
 ) -> None:
     folder = paths.NETWORKS / name
     shutil.rmtree(folder, ignore_errors=True)
@@ -209,8 +218,6 @@ def _store(
         save_part(frozen, "frozen")
     rounded = [[round(value, 6) for value in epoch.values()] for epoch in history]
     write_csv(folder / "history.csv", list(history[0]), rounded)
-    temperature, probabilities = store.calibrate(params, split, logits)
-    # The path of a local weights file means nothing where the folder is copied to.
-    architecture = params.networks[name].model_dump() | {"weights": None}
-    card = {"kind": "network", "architecture": architecture, "temperature": temperature}
-    store.write_model(folder, params, split, probabilities, **card)
+    calibration, probabilities = store.calibrate(params, split, logits)
+    card = {"architecture": store.architecture(params, name), "made_from": made_from}
+    store.write_model(folder, params, split, probabilities, kind="network", **card, **calibration)

@@ -22,7 +22,7 @@ from cxr_ray.models.fit import Diverged, Epoch, Fit, kept_epoch
 from cxr_ray.models.hardware import claim_device
 from cxr_ray.models.inputs import Inputs, blaming, load_inputs
 from cxr_ray.models.rows import Rows
-from cxr_ray.models.search_results import DIVERGED, write_results
+from cxr_ray.models.search_results import DIVERGED, SCORES, write_results
 from cxr_ray.models.search_space import Trial, plan_trials
 from cxr_ray.models.train import run_digest
 from cxr_ray.outputs import scratch_folder
@@ -110,14 +110,16 @@ def _run_trials(
 
         def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:
             reached[trial.config["index"]] = result["epoch"]
-            self.bar.update(sum(reached) - self.bar.n)
+            self.bar.update(min(1, sum(reached) - self.bar.n))
+            self.bar.skip(sum(reached) - self.bar.n)
 
         def on_trial_complete(self, trial: Any, **_: Any) -> None:
             index = trial.config["index"]
             folder = todo[index][1]
             _write_record(folder, _record(folder)["epochs"], done=True)
             (folder / "folds").remove()
-            self.on_trial_result(trial, {"epoch": lengths[index]})
+            reached[index] = lengths[index]  # pruned epochs are no work
+            self.bar.skip(sum(reached) - self.bar.n)
 
     def trainable(config: dict[str, int], shared: tuple[Any, ...]) -> None:
         session, todo, inputs, model = shared
@@ -130,8 +132,7 @@ def _run_trials(
     if search.strategy == "random":
         first = min(trial.read_at[0] for trial, _ in todo)
         grace = max(1, min(first, max(lengths) // 4))
-        # By loss: early accuracies are often tied at chance.
-        scheduler = ASHAScheduler("epoch", "loss", "min", max(lengths), grace, reduction_factor=2)
+        scheduler = ASHAScheduler("epoch", "auc", "max", max(lengths), grace, reduction_factor=2)
     resources = {"cpu": plan.cpus_each, "gpu": plan.gpus_each}
     with tempfile.TemporaryDirectory(prefix="cxr-ray-") as storage:
         outcome = tune.Tuner(
@@ -189,13 +190,11 @@ def _run_trial(
         except Diverged:
             _write_record(folder, [*epochs, DIVERGED], done=False)
             # Tune's scheduler needs a score from every trial.
-            tune.report({"epoch": settings.epochs, "loss": 1e9})
+            tune.report({"epoch": settings.epochs, "auc": 0.0})
             return
         # What train would keep if this were its last epoch.
         kept = [kept_epoch(history, settings.patience) for history in histories]
-        means = {
-            key: float(np.mean([e[f"val_{key}"] for e in kept])) for key in ("accuracy", "loss")
-        }
+        means = {key: float(np.mean([e[f"val_{key}"] for e in kept])) for key in SCORES}
         epochs.append({"epoch": epoch, **means})
         _write_record(folder, epochs, done=False)
         tune.report(epochs[-1])

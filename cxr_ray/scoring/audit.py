@@ -1,6 +1,5 @@
 """The audit stage: can the labels be told without seeing disease?"""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -13,7 +12,8 @@ from threadpoolctl import threadpool_limits
 from cxr_ray import paths, tables
 from cxr_ray.config import Params
 from cxr_ray.data.duplicates import thumbnail
-from cxr_ray.models.store import prediction_rows, scored_films
+from cxr_ray.models.store import films_digest, prediction_rows, scored_films
+from cxr_ray.outputs import write_json
 from cxr_ray.scoring.cases import cases_of, load_films
 from cxr_ray.scoring.intervals import Estimate
 from cxr_ray.scoring.metrics import Floats
@@ -39,16 +39,33 @@ def run(params: Params) -> None:
         validated = cases_of(probe, predictions, films).subset("cv")
         areas[probe] = validated.bootstrap(400, params.split.seed).estimates()["auc"]
     inside = tables.select(films, ~films["external"])
-    verdict = audit_verdict(areas)
+    cv = tables.select(films, films["subset"] == "cv")
+    groups = [len(set(cv["group_id"][cv["label"] == label])) for label in params.classes]
+    verdict = audit_verdict(areas, min(groups))
     held_out = params.split.test or 1 / params.split.folds
     leaks = {
         kind: _overlap(inside[f"{kind}_id"], held_out) for kind in ("twin", "patient", "group")
     }
+    unnamed = sum(patient is None for patient in inside["patient_id"])
+    summary = _leak_summary(leaks["group"]["random_split_leak"], unnamed, len(inside["label"]))
+    if unnamed == len(inside["label"]):
+        leaks["patient"]["random_split_leak"] = leaks["group"]["random_split_leak"] = None
     findings = {"verdict": verdict._asdict(), "cv_auc": areas, "leaks": leaks}
-    (paths.AUDIT / FINDINGS_FILE).write_text(json.dumps(findings, indent=2) + "\n")
-    leaked = leaks["group"]["random_split_leak"]
-    print(
-        f"A plain random split would leak a twin or a patient for {leaked:.1%} of its test films."
+    write_json(
+        paths.AUDIT / FINDINGS_FILE, findings | {"leak_summary": summary, "films": films_digest()}
+    )
+    print(summary)
+
+
+def _leak_summary(leaked: float, unnamed: int, films: int) -> str:
+    if unnamed == films:
+        return "No film has a patient id, so the leak of patients across the split is unknown."
+    plain = "A plain random split would leak a twin or a patient for"
+    if not unnamed:
+        return f"No patient crosses the split. {plain} {leaked:.1%} of its test films."
+    return (
+        f"{unnamed:,} of {films:,} films have no patient id, so their leak across the split is "
+        f"unknown. {plain} at least {leaked:.1%} of its test films."
     )
 
 
@@ -63,8 +80,11 @@ def probe_features(films: tables.Columns) -> dict[str, NDArray[Any]]:
     frame[_FRAME:-_FRAME, _FRAME:-_FRAME] = False
     width, height, size = (films[key].astype(float) for key in ("width", "height", "file_bytes"))
 
+    inside = ~films["external"]
+
     def one_hot(column: str) -> NDArray[np.bool_]:
-        return np.asarray(films[column][:, None] == np.unique(films[column][~films["external"]]))
+        values = films[column].astype(str)
+        return np.asarray(values[:, None] == np.unique(values[inside]))
 
     shape = [width, height, width / height, size, size / (width * height)]
     features = {
@@ -72,8 +92,11 @@ def probe_features(films: tables.Columns) -> dict[str, NDArray[Any]]:
         "thumbnail": np.stack([thumbnail(film, 8).ravel() for film in small]),
         "file": np.column_stack([*shape, one_hot("format")]),
     }
-    sources = one_hot("source")
-    return features | ({"source": sources} if sources.shape[1] > 1 else {})
+    # That a detail is missing can give a film away as well as its value.
+    details = {column: one_hot(column) for column in ("source", "sex", "view")}
+    features |= {column: own for column, own in details.items() if own.shape[1] > 1}
+    ages = np.nan_to_num(films["age"], nan=-1)
+    return features | ({"age": ages[:, None]} if np.ptp(ages[inside]) else {})
 
 
 def _fit_probe(features: NDArray[Any], films: tables.Columns, fold: int) -> Floats:
@@ -92,7 +115,7 @@ def _fit_probe(features: NDArray[Any], films: tables.Columns, fold: int) -> Floa
         return np.asarray(trees.predict_proba(features[scored]))
 
 
-def _overlap(ids: NDArray[Any], held_out: float) -> dict[str, float]:
+def _overlap(ids: NDArray[Any], held_out: float) -> dict[str, Any]:
     sizes = np.unique([value for value in ids if value is not None], return_counts=True)[1]
     # A held-out film is clean only if all the rest of its group is held out too.
     leaked = (sizes * (1 - held_out ** (sizes - 1.0))).sum()

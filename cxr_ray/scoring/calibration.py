@@ -1,29 +1,68 @@
-"""Temperature scaling."""
+"""From a model's scores to probabilities, and from those to a call. Fitted on validation films."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-def softmax(logits: NDArray[Any], temperature: float = 1.0) -> NDArray[np.float64]:
-    scaled = logits.astype(np.float64) / temperature
-    powers = np.exp(scaled - scaled.max(axis=-1, keepdims=True))
+class Calibration(NamedTuple):
+    temperature: float
+    # Class weights and balanced rows shift the odds of a class, which no temperature can undo.
+    offsets: list[float]
+
+    def probabilities(self, logits: NDArray[Any]) -> NDArray[np.float64]:
+        return softmax(logits.astype(np.float64) / self.temperature + self.offsets)
+
+
+def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
-def fit_temperature(logits: NDArray[Any], labels: NDArray[np.intp]) -> float:
-    from scipy.optimize import minimize_scalar
+def fit_calibration(logits: NDArray[Any], labels: NDArray[np.intp]) -> Calibration:
+    from scipy.optimize import minimize
     from scipy.special import log_softmax
 
     count, classes = logits.shape
-    # Platt's softened targets: a small set without errors must not license certainty.
+    # Softened targets, as Platt's: a small set without errors must not license certainty.
     targets = (np.eye(classes)[labels] * count + 1) / (count + classes)
-    # Classical models' scores come on any scale, so the search is around their own.
-    spread = float(np.ptp(logits, axis=1).mean()) or 1.0
+    # Classical models' scores have any scale and any centre, so the search is in their own.
+    centre = logits.mean(axis=0, dtype=np.float64)
+    spread = float(np.ptp(logits - centre, axis=1).mean()) or 1.0
+    scores = (logits - centre) / spread
 
-    def loss(log_ratio: float) -> float:
-        scaled = logits.astype(np.float64) / (spread * np.exp(log_ratio))
-        return float(-(targets * log_softmax(scaled, axis=1)).sum())
+    def loss(guess: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        logs = log_softmax(guess[0] * scores + guess[1:], axis=1)
+        errors = (np.exp(logs) - targets) / count
+        return -(targets * logs).sum() / count, np.append((errors * scores).sum(), errors.sum(0))
 
-    return float(spread * np.exp(minimize_scalar(loss, bounds=(-5, 5), method="bounded").x))
+    bounds = [(1e-2, 1e2), *[(None, None)] * classes]
+    start = np.append(1.0, np.zeros(classes))
+    sharpness, *shifts = minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x
+    temperature = float(spread / sharpness)
+    offsets = shifts - centre / temperature
+    return Calibration(temperature, (offsets - offsets[0]).tolist())
+
+
+def operating_threshold(
+    positive: NDArray[np.bool_], probs: NDArray[np.float64], metric: str, target: float
+) -> float:
+    """The cut that meets the target and costs the other side least. At it, a film is positive."""
+    sign = 1 if metric == "sensitivity" else -1
+    own, others = (sign * probs[positive == (sign == side)] for side in (1, -1))
+    last = np.sort(own)[::-1][int(np.ceil(target * len(own) - 1e-9)) - 1]
+    # Up to the other side's next film, a looser cut costs nothing. Where the classes lie far
+    # apart, stopping at `last` would miss clear cases for no gain.
+    costly = others[others < last].max(initial=0 if sign == 1 else -1)
+    free = own[(own > costly) & (own <= last)].min(initial=last)
+    cut = sign * (free + costly) / 2
+    return float(min(cut, last) if sign == 1 else max(cut, np.nextafter(-last, 2)))
+
+
+def calls(probs: NDArray[np.float64], threshold: float | None) -> NDArray[np.intp]:
+    """The last class from its threshold on, or else the likeliest of the others."""
+    if threshold is None:
+        return np.asarray(probs.argmax(axis=1))
+    others = probs[:, :-1].argmax(axis=1)
+    return np.asarray(np.where(probs[:, -1] >= threshold, probs.shape[1] - 1, others))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxr_ray import paths, tables
+from cxr_ray.errors import CxrError
 from cxr_ray.scoring.intervals import Bootstrap, bootstrap
 from cxr_ray.scoring.metrics import Floats, Labels
 
@@ -37,7 +38,12 @@ class Cases:
 
 def load_films(classes: list[str]) -> tables.Columns:
     """The manifest and the split, which share their order, with each label as a number."""
-    films = tables.read_table(paths.MANIFEST) | tables.read_table(paths.SPLIT)
+    manifest, split = tables.read_table(paths.MANIFEST), tables.read_table(paths.SPLIT)
+    if not all(np.array_equal(manifest[key], split[key]) for key in ("image_id", "label")):
+        raise CxrError(f"{paths.SPLIT} is from other films: run `dvc repro`")
+    if not set(split["label"]) <= set(classes):
+        raise CxrError(f"{paths.MANIFEST} is from other classes: run `dvc repro`")
+    films = manifest | split
     return films | {"class": tables.positions(films["label"], classes)}
 
 

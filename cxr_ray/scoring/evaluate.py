@@ -1,6 +1,5 @@
 """The evaluate stage: metrics.json, DVC's plots, the report, and a table in the terminal."""
 
-import json
 import math
 from collections import defaultdict
 from typing import Any
@@ -10,19 +9,22 @@ import numpy as np
 from cxr_ray import paths
 from cxr_ray.config import Params
 from cxr_ray.csv_files import write_csv
-from cxr_ray.data.selection import EXTERNAL_OVERLAP
-from cxr_ray.progress import print_table
+from cxr_ray.data.selection import EXTERNAL_OVERLAP, TEST_OVERLAP
+from cxr_ray.outputs import write_json
+from cxr_ray.progress import print_table, printable
 from cxr_ray.scoring.figures import roc_points
-from cxr_ray.scoring.report import REPORT, interval, write_report
+from cxr_ray.scoring.report import REPORT, interval, number, write_report
 from cxr_ray.scoring.results import SYNTHETIC, Results
 from cxr_ray.scoring.scorecard import Estimates, Scorecard
+
+_LEFT_OUT = {"external_left_out": EXTERNAL_OVERLAP, "training_left_out": TEST_OVERLAP}
 
 
 def run(params: Params) -> None:
     results = Results.load(params)
     _write_plots(results)
     write_report(results)
-    paths.METRICS.write_text(json.dumps(_rounded(_metrics(results)), indent=2) + "\n")
+    write_json(paths.METRICS, _rounded(_metrics(results)))
     _print_summary(results)
 
 
@@ -31,9 +33,10 @@ def _metrics(results: Results) -> dict[str, Any]:
         "data": {
             "images": len(results.films["image_id"]),
             "rejected": len(results.rejects),
-            "external_left_out": sum(
-                reject["reason"].startswith(EXTERNAL_OVERLAP) for reject in results.rejects
-            ),
+            **{
+                key: sum(reject["reason"].startswith(reason) for reject in results.rejects)
+                for key, reason in _LEFT_OUT.items()
+            },
             "synthetic": results.synthetic,
             "split_fingerprint": results.split_fingerprint,
             "distrust": results.verdict.alarm,
@@ -101,14 +104,23 @@ def _print_summary(results: Results) -> None:
     leader = results.leader
     cards = [(card.name, card) for card in results.ranked]
     cards += [(f"probe: {name}", card) for name, card in results.probes.items()]
-    header = ["", "cv accuracy", f"{leader.section} accuracy", f"{leader.section} AUC"]
+    section, classes = leader.section, results.params.classes
+    header = ["", "cv AUC", f"{section} AUC", "accuracy", "sensitivity", "specificity"]
+    rows = [
+        [name, f"{card.cv['auc']:.3f}"]
+        + [interval(card.headline[metric]) for metric in ("auc", "accuracy")]
+        + [number(card.headline[metric].value) for metric in ("sensitivity", "specificity")]
+        + [interval(scores["auc"]) for _, scores in card.external.values()]
+        for name, card in cards
+    ]
+    majority = ["majority class", "0.500", "0.500", number(leader.majority_accuracy)]
+    print_table(header + [f"{source} AUC" for source in leader.external], [*rows, majority])
+    print(f"\nAt the threshold from which `predict` calls a film {printable(classes[-1])}:")
     print_table(
-        header + [f"{source} AUC" for source in leader.external],
+        ["", "threshold", *(f"{section} {metric}" for metric in leader.operating_point)],
         [
-            [name, f"{card.cv['accuracy']:.3f}"]
-            + [interval(card.headline[metric]) for metric in ("accuracy", "auc")]
-            + [interval(scores["auc"]) for _, scores in card.external.values()]
-            for name, card in cards
+            [card.name, f"{card.threshold:.4g}", *map(interval, card.operating_point.values())]
+            for card in results.ranked
         ],
     )
     print(f"\n{results.verdict}")

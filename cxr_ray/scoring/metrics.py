@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cxr_ray.scoring.auc import weighted_auc
+
 Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
 
@@ -40,7 +42,9 @@ def weighted_scores(labels: Labels, probs: Floats, weights: Floats) -> dict[str,
     )
     bins, confidence, correct = confidence_bins(labels, probs)
     gaps = weights @ (np.eye(CALIBRATION_BINS)[bins] * (correct - confidence)[:, None])
-    areas = [_auc(labels == c, probs[:, c], weights) for c in reported] if comparable else []
+    areas = (
+        [weighted_auc(labels == c, probs[:, c], weights) for c in reported] if comparable else []
+    )
     return {
         "accuracy": right / total,
         "balanced_accuracy": rates["sensitivity"][:, present].mean(axis=1),
@@ -66,7 +70,9 @@ def per_class(labels: Labels, probs: Floats) -> list[dict[str, float]]:
     matrix = confusion(labels, probs, ones)
     support = matrix[0].sum(axis=1)
     columns = {name: values[0] for name, values in _class_rates(matrix).items()}
-    columns["auc"] = np.concatenate([_auc(labels == c, p, ones) for c, p in enumerate(probs.T)])
+    columns["auc"] = np.concatenate(
+        [weighted_auc(labels == c, p, ones) for c, p in enumerate(probs.T)]
+    )
     seen = support > 0
     for name, values in columns.items():
         averages = [values[seen].mean(), np.average(values[seen], weights=support[seen])]
@@ -82,16 +88,6 @@ def confidence_bins(labels: Labels, probs: Floats) -> tuple[Labels, Floats, Floa
     return bins, confidence, (probs.argmax(axis=1) == labels).astype(float)
 
 
-def operating_threshold(
-    positive: NDArray[np.bool_], probs: Floats, metric: str, target: float
-) -> float:
-    """The cut that meets the target and costs the other side least. At it, a film is positive."""
-    sign = 1 if metric == "sensitivity" else -1
-    own = np.sort(sign * probs[positive == (sign == 1)])[::-1]
-    last = own[int(np.ceil(target * len(own) - 1e-9)) - 1]
-    return float(last if sign == 1 else np.nextafter(-last, 2))
-
-
 def _class_rates(matrix: Floats) -> dict[str, Floats]:
     hits = np.diagonal(matrix, axis1=1, axis2=2)
     actual, called = matrix.sum(axis=2), matrix.sum(axis=1)
@@ -102,16 +98,6 @@ def _class_rates(matrix: Floats) -> dict[str, Floats]:
         "precision": np.where(actual > 0, _ratio(hits, called, 0), np.nan),
         "f1": np.where(actual > 0, _ratio(2 * hits, actual + called), np.nan),
     }
-
-
-def _auc(positive: NDArray[np.bool_], scores: Floats, weights: Floats) -> Floats:
-    negatives = np.flatnonzero(~positive)[np.argsort(scores[~positive])]
-    below = np.pad(weights[:, negatives].cumsum(axis=1), ((0, 0), (1, 0)))
-    under, up_to = (
-        np.searchsorted(scores[negatives], scores[positive], side) for side in ("left", "right")
-    )  # a tie counts half
-    wins = (weights[:, positive] * (below[:, under] + below[:, up_to])).sum(axis=1) / 2
-    return _ratio(wins, weights[:, positive].sum(axis=1) * below[:, -1])
 
 
 def _ratio(top: NDArray[Any], bottom: NDArray[Any], otherwise: float = np.nan) -> Floats:

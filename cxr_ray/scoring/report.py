@@ -15,8 +15,11 @@ from PIL import Image
 
 from cxr_ray import __version__, paths, tables
 from cxr_ray.config import Params
-from cxr_ray.data.locations import SAMPLE
+from cxr_ray.data.locations import GIT, KAGGLE, SAMPLE
+from cxr_ray.data.patients import AUTO
+from cxr_ray.data.selection import EXTERNAL_OVERLAP, TEST_OVERLAP
 from cxr_ray.models.bundle import load_model
+from cxr_ray.outputs import write_whole
 from cxr_ray.scoring import figures
 from cxr_ray.scoring.intervals import Estimate
 from cxr_ray.scoring.results import SYNTHETIC, Results
@@ -26,6 +29,7 @@ from cxr_ray.scoring.verdict import PROBES
 REPORT = paths.REPORTS / "report.html"
 _LIBRARIES = ("ray", "torch", "torchvision", "timm", "albumentations", "scikit-learn", "dvc")
 _CASES_SHOWN = 6
+_FIXED_REASONS = ("not a film", "not a frontal X-ray", EXTERNAL_OVERLAP, TEST_OVERLAP)
 
 
 def number(value: float, sign: str = "") -> str:
@@ -51,14 +55,19 @@ def write_report(results: Results) -> None:
         probe_names=PROBES,
         charts=_charts(results),
         flow=_flow(results),
-        rejects=Counter((row["source"], row["reason"]) for row in results.rejects).most_common(),
+        rejects=Counter(map(_shareable_reason, results.rejects)).most_common(),
         samples=_augmented_samples(),
         cams=_grad_cams(results),
         settings=_settings(results.params),
         versions={"cxr-ray": __version__} | {name: version(name) for name in _LIBRARIES},
     )
-    REPORT.parent.mkdir(exist_ok=True)
-    REPORT.write_text(page, "utf-8")
+    write_whole(REPORT, page.encode())
+
+
+def _shareable_reason(reject: dict[str, str]) -> tuple[str, str]:
+    """After the colon come the user's own words: a folder, a label or a cell."""
+    cause = reject["reason"].partition(":")[0]
+    return reject["source"], reject["reason"] if cause in _FIXED_REASONS else cause
 
 
 def _data_uri(picture: bytes | Image.Image) -> str:
@@ -167,15 +176,25 @@ def _grad_cams(results: Results) -> dict[str, list[dict[str, Any]]]:
     return panels
 
 
+def _shareable_url(url: str) -> str:
+    if SAMPLE.fullmatch(url) or KAGGLE.fullmatch(url):
+        return url
+    if "://" not in url or "file://" in url:
+        return "a local copy"
+    bare = re.sub(r"(?<=://)[^/]*@|\?.*", "", url)  # a git URL's last @ is its commit
+    return bare if GIT.fullmatch(url) else "/".join(bare.split("/")[:3])
+
+
 def _settings(params: Params) -> dict[str, Any]:
-    """By section, without what a reader must not get: local paths, passwords, signed queries."""
+    """By section, without what a reader must not get: paths, passwords and free text."""
     settings = params.model_dump(exclude={"cluster", "tune"})
     for source in settings["sources"].values():
-        url = source["url"]
-        if "://" in url and "file://" not in url:
-            source["url"] = re.sub(r"(?<=://)[^/]*@|\?.*", "", url)
-        elif not SAMPLE.fullmatch(url):
-            source["url"] = "a local copy"
+        source["url"] = _shareable_url(source["url"])
+        source["columns"] = [key for key, column in source["columns"].items() if column]
+        source["filters"] = len(source["filters"]) or None
+        source["labels"] = source["labels"] and f"{len(source['labels'])} mapped"
+        for key in ("table", "test_list", "patient_pattern", "patient_prefix"):
+            source[key] = source[key] if source[key] in (None, "", AUTO) else "given"
     for network in settings["networks"].values():
         network["weights"] = network["weights"] and "a local file"
     named = {key: settings.pop(key) for key in ("sources", "networks")}

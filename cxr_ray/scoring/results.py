@@ -9,10 +9,11 @@ from typing import Any
 from cxr_ray import paths, tables
 from cxr_ray.config import Params
 from cxr_ray.csv_files import read_csv
-from cxr_ray.models.store import model_folder
+from cxr_ray.errors import CxrError
+from cxr_ray.models.store import covers, current_predictions, films_digest
 from cxr_ray.scoring.cases import cases_of, load_films
 from cxr_ray.scoring.scorecard import Estimates, Scorecard
-from cxr_ray.scoring.verdict import FINDINGS_FILE, Verdict, with_external
+from cxr_ray.scoring.verdict import FINDINGS_FILE, Verdict, with_model
 
 SYNTHETIC = "These films are synthetic phantoms: the scores say nothing about patients."
 
@@ -29,25 +30,29 @@ class Results:
     @classmethod
     def load(cls, params: Params) -> "Results":
         films = load_films(params.classes)
+        predictions = {
+            name: current_predictions(params, name, films) for name in params.model_names
+        }
+        audited = tables.read_table(paths.AUDIT / tables.PREDICTIONS_FILE)
         findings = json.loads((paths.AUDIT / FINDINGS_FILE).read_text())
-        folders = {name: model_folder(params, name) for name in params.model_names}
+        if not covers(audited, films) or findings.get("films", films_digest()) != films_digest():
+            raise CxrError(f"{paths.AUDIT} is from other films: run `dvc repro`")
         models, probes = (
             {
-                name: Scorecard(
-                    name,
-                    cases_of(name, tables.read_table(folder / tables.PREDICTIONS_FILE), films),
-                    params.evaluate,
-                )
-                for name, folder in homes.items()
+                name: Scorecard(name, cases_of(name, rows, films), params.evaluate)
+                for name, rows in own.items()
             }
-            for homes in (folders, dict.fromkeys(findings["cv_auc"], paths.AUDIT))
+            for own in (predictions, dict.fromkeys(findings["cv_auc"], audited))
         )
         return cls(params, films, read_csv(paths.REJECTS), models, probes, findings)
 
     @cached_property
     def ranked(self) -> list[Scorecard]:
-        """By cross-validation: the test set chooses nothing, not even what is shown first."""
-        return sorted(self.models.values(), key=lambda card: -card.cv["accuracy"])
+        """By cross-validation: the test set chooses nothing, not even what is shown first.
+
+        By AUC, as accuracy can be won without ever finding a rare class.
+        """
+        return sorted(self.models.values(), key=lambda card: (-card.cv["auc"], card.cv["brier"]))
 
     @property
     def leader(self) -> Scorecard:
@@ -62,9 +67,7 @@ class Results:
 
     @cached_property
     def verdict(self) -> Verdict:
-        outside = {source: scores["auc"] for source, (_, scores) in self.leader.external.items()}
-        audited = Verdict(**self.findings["verdict"])
-        return with_external(audited, self.leader.name, self.leader.headline["auc"], outside)
+        return with_model(Verdict(**self.findings["verdict"]), self.leader, self.params.classes)
 
     @property
     def synthetic(self) -> bool:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cxr_ray.config import Evaluate
 from cxr_ray.scoring import metrics
+from cxr_ray.scoring.calibration import calls, operating_threshold
 from cxr_ray.scoring.cases import Cases
 from cxr_ray.scoring.intervals import Bootstrap, Estimate
 
@@ -76,7 +77,7 @@ class Scorecard:
     def threshold(self) -> float:
         """For the last class against the rest, from validation films alone."""
         cv = self.cases.subset("cv")
-        return metrics.operating_threshold(
+        return operating_threshold(
             cv.labels == cv.probs.shape[1] - 1,
             cv.probs[:, -1],
             self.settings.operating_metric,
@@ -88,7 +89,7 @@ class Scorecard:
         main = self.main
         positive = (main.labels == main.probs.shape[1] - 1).astype(np.intp)
         called = np.eye(2)[(main.probs[:, -1] >= self.threshold).astype(int)]
-        scores = self._bootstrap(Cases(main.films | {"class": positive}, called)).estimates()
+        scores = self.estimates(Cases(main.films | {"class": positive}, called))
         return {name: scores[name] for name in ("sensitivity", "specificity", "precision")}
 
     @property
@@ -100,9 +101,24 @@ class Scorecard:
     def per_class(self) -> list[dict[str, float]]:
         return metrics.per_class(self.main.labels, self.main.probs)
 
+    @property
+    def majority_accuracy(self) -> float:
+        """Of calling every film the class that is commonest in cross-validation."""
+        return float(
+            np.mean(self.main.labels == np.bincount(self.cases.subset("cv").labels).argmax())
+        )
+
+    def recall(self, cases: Cases, label: int, threshold: float | None) -> Estimate:
+        own = cases.where(cases.labels == label)
+        called = np.eye(own.probs.shape[1])[calls(own.probs, threshold)]
+        return self.estimates(Cases(own.films, called))["accuracy"]
+
+    def estimates(self, cases: Cases) -> Estimates:
+        return self._bootstrap(cases).estimates()
+
     def _bootstrap(self, cases: Cases) -> Bootstrap:
         return cases.bootstrap(self.settings.resamples, self.settings.seed)
 
     def _by(self, cases: Cases, values: NDArray[Any]) -> dict[str, tuple[int, Estimates]]:
         parts = {value: cases.where(values == value) for value in sorted(set(values) - {None})}
-        return {key: (len(part), self._bootstrap(part).estimates()) for key, part in parts.items()}
+        return {key: (len(part), self.estimates(part)) for key, part in parts.items()}

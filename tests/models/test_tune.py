@@ -9,6 +9,7 @@ from helpers import run_stages, small_params
 from cxr_ray import CxrError, params, paths, project
 from cxr_ray.config import Network, Search
 from cxr_ray.csv_files import read_csv
+from cxr_ray.models.search_results import write_results
 from cxr_ray.models.search_space import plan_trials
 
 
@@ -38,6 +39,16 @@ def test_a_setting_that_the_layers_ignore_is_refused():
         plan({"layers": ["flatten", "dense 8"]}, space={"dense_units": [4, 8]})
 
 
+def test_the_best_trial_is_not_the_one_that_never_finds_the_rare_class(workspace):
+    search = Search(network="cnn", space={"batch_size": [8, 16], "epochs": [1]})
+    blind, finder = {"auc": 0.5, "accuracy": 0.95}, {"auc": 0.9, "accuracy": 0.85}
+    records = [[own | {"loss": 0.2}] for own in (blind, finder)]
+    write_results("grid", search, plan_trials("grid", search, Network()), records)
+    assert (
+        json.loads((paths.SEARCHES / "grid/best.json").read_text())["settings"]["batch_size"] == 16
+    )
+
+
 @pytest.fixture
 def prepared(finished_run, workspace):
     shutil.copytree(finished_run[0] / "data", "data")
@@ -54,9 +65,7 @@ def test_grid_search_then_adopt_then_train(prepared, capsys):
     assert [list(row) for row in table] == [["epochs", "adam", "ftrl"]] * 2
     assert b"<svg" in (folder / "optimizers.svg").read_bytes()
     best = json.loads((folder / "best.json").read_text())
-    assert best["accuracy"] == max(
-        float(row["accuracy"]) for row in read_csv(folder / "trials.csv")
-    )
+    assert best["auc"] == max(float(row["auc"]) for row in read_csv(folder / "trials.csv"))
 
     project.adopt("grid")
     assert Path("params.yaml").read_text().startswith("# mine\n")

@@ -1,11 +1,11 @@
 import json
 
 import pytest
-from helpers import run_stages, small_params
+from helpers import run_stages, save_film, small_params
 
 from cxr_ray import paths
-from cxr_ray.scoring.intervals import Estimate
-from cxr_ray.scoring.verdict import FINDINGS_FILE, Verdict, with_external
+from cxr_ray.csv_files import write_csv
+from cxr_ray.scoring.verdict import FINDINGS_FILE, Verdict
 
 
 def audit(**sources):
@@ -30,6 +30,8 @@ def test_fires_on_a_frame_that_only_one_class_has(ray_cluster, workspace):
     assert findings["verdict"]["alarm"]
     assert "border alone" in findings["verdict"]["reason"]
     assert "Do not take these scores" in str(Verdict(**findings["verdict"]))
+    assert findings["leaks"]["patient"]["random_split_leak"] is None
+    assert findings["leak_summary"].endswith("across the split is unknown.")
 
 
 def test_fires_when_the_source_gives_the_label_away(ray_cluster, workspace):
@@ -42,7 +44,11 @@ def test_fires_when_the_source_gives_the_label_away(ray_cluster, workspace):
     assert "name of the source (cross-validated AUC 1.00)" in findings["verdict"]["reason"]
 
 
-def test_a_fall_on_external_films_raises_the_alarm():
-    quiet, inside = Verdict(False, "Fine.", "None."), Estimate(0.99, 0.98, 1)
-    assert with_external(quiet, "cnn", inside, {"other": Estimate(0.6, 0.4, 0.8)}).alarm
-    assert not with_external(quiet, "cnn", inside, {"other": Estimate(0.95, 0.8, 1)}).alarm
+def test_fires_when_age_sex_or_view_gives_the_label_away(ray_cluster, workspace, tmp_path):
+    people = [["normal", "006M", "F", "AP"], ["covid", "70 yrs", "", "PA"]]
+    rows = [[save_film(tmp_path / f"own/{k}.png", k).name, *people[k % 2]] for k in range(60)]
+    write_csv(tmp_path / "own/metadata.csv", ["file", "label", "age", "sex", "view"], rows)
+    columns = {key: key for key in ("age", "sex", "view")}
+    reason = audit(own={"url": str(tmp_path / "own"), "columns": columns})["verdict"]["reason"]
+    for probe in ("age", "sex", "the view"):
+        assert f"{probe} alone (cross-validated AUC 1.00)" in reason

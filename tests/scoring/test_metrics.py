@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from cxr_ray.scoring.calibration import fit_temperature, softmax
-from cxr_ray.scoring.metrics import operating_threshold, per_class, score, weighted_scores
+from cxr_ray.scoring.calibration import fit_calibration, operating_threshold, softmax
+from cxr_ray.scoring.metrics import per_class, score, weighted_scores
 
 
 def predictions(classes, count=300, seed=0):
@@ -73,12 +73,34 @@ def test_one_class_leaves_some_metrics_undefined():
 
 
 @pytest.mark.parametrize("target", [0.5, 0.9, 1.0])
-def test_the_operating_point_just_meets_its_target(target):
+def test_the_operating_point_meets_its_target_at_the_least_cost(target):
     positive, probs = np.arange(200) % 2 == 0, np.random.default_rng(0).random(200)
-    cut = operating_threshold(positive, probs, "sensitivity", target)
-    assert np.mean(probs[positive] >= cut) == pytest.approx(target)
-    cut = operating_threshold(positive, probs, "specificity", target)
-    assert np.mean(probs[~positive] < cut) == pytest.approx(target)
+
+    def rates(cut):
+        return np.mean(probs[positive] >= cut), np.mean(probs[~positive] < cut)
+
+    every = [rates(cut) for cut in (*probs, 1)]
+    for metric, own in (("sensitivity", 0), ("specificity", 1)):
+        met = [pair for pair in every if pair[own] >= target]
+        best = max(met, key=lambda pair: (pair[1 - own], pair[own]))
+        assert rates(operating_threshold(positive, probs, metric, target)) == best
+
+
+@pytest.mark.parametrize("metric", ["sensitivity", "specificity"])
+def test_between_classes_that_lie_apart_the_threshold_is_midway(metric):
+    probs = np.concatenate([np.linspace(0, 0.1, 100), np.linspace(0.9, 1, 100)])
+    assert operating_threshold(probs > 0.5, probs, metric, 0.95) == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("shares", [[0.95, 0.05], [0.1, 0.9], [0.85, 0.1, 0.05]])
+def test_calibration_undoes_class_weights_on_lopsided_data(shares):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(len(shares), 8000, p=shares)
+    # What a network learns under class weights: the odds for classes of equal size.
+    logits = np.eye(len(shares))[labels] + rng.normal(size=(8000, len(shares)))
+    probs = fit_calibration(logits[:4000], labels[:4000]).probabilities(logits[4000:])
+    assert probs.mean(axis=0) == pytest.approx(shares, abs=0.01)
+    assert np.abs(probs - softmax(logits[4000:] + np.log(shares))).mean() < 0.01
 
 
 @pytest.mark.parametrize("scale", [0.01, 3, 1e5])
@@ -86,12 +108,12 @@ def test_temperature_undoes_a_known_scale(scale):
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (5000, 3))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    assert fit_temperature(logits * scale, labels) == pytest.approx(scale, rel=0.06)
+    assert fit_calibration(logits * scale, labels).temperature == pytest.approx(scale, rel=0.06)
 
 
 def test_a_small_perfect_set_does_not_license_certainty():
     labels = np.arange(20) % 2
     logits = 5.0 * np.eye(2)[labels]
-    assert softmax(logits, fit_temperature(logits, labels)).max() == pytest.approx(
+    assert fit_calibration(logits, labels).probabilities(logits).max() == pytest.approx(
         21 / 22, abs=1e-3
     )
