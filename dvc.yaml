@@ -1,16 +1,20 @@
-# Settings are in params.yaml. This file is the same in every project.
+# Settings are in params.yaml. `cxr-ray upgrade` brings this file up to date.
+vars:
+  - tune: {}
+
 stages:
   # Links to the installed code and to local sources, so that DVC sees them change.
   link:
     cmd: python -m cxr_ray link
-    params: [sources]
+    # The whole file, as it writes out the omitted keys at which DVC would stop the later stages.
+    deps: [params.yaml]
     outs:
-      # Named through the link, so that the stage runs again when the package has moved.
-      - .cxr-ray/package/py.typed: {cache: false, persist: true}
+      # Reached by way of the package, so that the stage runs again when that has moved.
+      - .cxr-ray/via-package/linked: {cache: false, persist: true}
 
   code:
     cmd: python -m cxr_ray code
-    deps: [.cxr-ray/package]
+    deps: [.cxr-ray/via-package/linked, .cxr-ray/package]
     outs: [.cxr-ray/code]
 
   download:
@@ -36,7 +40,10 @@ stages:
     cmd: python -m cxr_ray split
     deps: [.cxr-ray/code/split, data/manifest.parquet]
     params: [split]
-    outs: [data/split.parquet]
+    outs:
+      - data/split.parquet
+      # Each film's place, which lasts from run to run in git.
+      - splits: {cache: false, persist: true}
 
   augment:
     cmd: python -m cxr_ray augment
@@ -64,13 +71,17 @@ stages:
       params:
         - classes
         - networks.${key}
+        # A model holds its threshold. A change to these alone trains nothing again.
+        - evaluate.operating_metric
+        - evaluate.operating_target
       outs:
         - runs/networks/${key}
 
   baselines:
     cmd: python -m cxr_ray baselines
     deps: [.cxr-ray/code/baselines, data/images, data/split.parquet, runs/networks]
-    params: [classes, networks, baselines, ensembles]
+    params:
+      [classes, networks, baselines, ensembles, evaluate.operating_metric, evaluate.operating_target]
     outs: [runs/baselines, runs/ensembles]
 
   audit:

@@ -4,6 +4,7 @@ import argparse
 from importlib import import_module
 
 from cxr_ray import link, params
+from cxr_ray.data.places import adopt_unrecorded
 from cxr_ray.errors import CxrError, plain_errors
 from cxr_ray.startup import end_with_dvc, relax_collector
 
@@ -19,6 +20,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with plain_errors():
         settings = params.load()
+        adopt_unrecorded(settings.split)
         if arguments.stage == "link":
             link.run(settings)
             return

@@ -22,6 +22,10 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("folder", type=Path, metavar="DIR")
     init.add_argument("--recipe", help="default: sample, or own-data with --data")
     init.add_argument("--data", type=Path, metavar="FOLDER", help="your films, one folder a class")
+    init.add_argument("--positive", metavar="CLASS", help="the class with the finding")
+    init.add_argument(
+        "--classes", nargs="+", default=[], metavar="CLASS", help="the folders that are classes"
+    )
 
     use = commands.add_parser("use", help="write a recipe into params.yaml, or list the recipes")
     use.add_argument("recipe", nargs="?")
@@ -37,6 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     adopt = commands.add_parser("adopt", help="write a search's best settings into params.yaml")
     adopt.add_argument("search", help="a name under `tune`")
 
+    commands.add_parser("upgrade", help="bring a project from an earlier release up to date")
     commands.add_parser("doctor", help="check that this project can run here, or at RAY_ADDRESS")
 
     predict = commands.add_parser("predict", help="classify films with a stored model")
@@ -80,8 +85,17 @@ def main() -> None:
             from cxr_ray import project
 
             if arguments.command == "init":
-                project.init(arguments.folder, arguments.recipe, arguments.data, arguments.source)
+                project.init(
+                    arguments.folder,
+                    arguments.recipe,
+                    arguments.data,
+                    arguments.source,
+                    arguments.positive,
+                    arguments.classes,
+                )
             elif arguments.command == "use":
                 project.use(arguments.recipe, arguments.source)
+            elif arguments.command == "upgrade":
+                project.upgrade()
             else:
                 project.adopt(arguments.search)

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from cxr_ray.models.layers import check_layers
 
@@ -35,6 +35,11 @@ def _s3_url(url: str) -> str:
     return url
 
 
+def as_cell(value: Any) -> Any:
+    """The text in a table that a bare number, truth value or null in YAML stands for."""
+    return "" if value is None else str(value) if isinstance(value, bool | int | float) else value
+
+
 def _twentieths(share: float) -> float:
     if abs(share * 20 - round(share * 20)) > 1e-9:
         raise ValueError("takes a multiple of 0.05")
@@ -50,6 +55,7 @@ Count = Annotated[int, Field(strict=True, gt=0, lt=2**31)]
 Pixels = Annotated[int, Field(strict=True, ge=8, le=1024)]
 Name = Annotated[str, AfterValidator(_plain_name)]
 Text = Annotated[str, Field(min_length=1)]
+Cell = Annotated[str, BeforeValidator(as_cell)]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 
 
@@ -67,7 +73,8 @@ class Columns(Section):
     patient: Text | None = setting(None, "Patient id")
     view: Text | None = setting(None, "View; scores are broken down by it")
     sex: Text | None = setting(None, "Sex; likewise")
-    age: Text | None = setting(None, "Age in years; likewise")
+    age: Text | None = setting(None, "Age; likewise")
+    split: Text | None = setting(None, "train, val or test; null finds a column named like `split`")
 
 
 class Source(Section):
@@ -80,11 +87,22 @@ class Source(Section):
     external: bool = setting(False, "true: scored, never trained on")
     table: Text | None = setting(None, "CSV or xlsx in the source; null: one folder a class")
     columns: Columns = setting(Columns(), "The table's column names")
-    labels: dict[str, str] = setting({}, "Label: class, where the names differ. * is a wildcard")
-    filters: dict[str, list[str]] = setting({}, "Column: [values to keep]. `path` is the file")
+    labels: dict[Cell, str] = setting(
+        {}, "Label: class, where the names differ. * is a wildcard; a bare * takes the rest"
+    )
+    filters: dict[str, list[Cell]] = setting(
+        {}, "Column or DICOM field: [values to keep]. `path` is the file"
+    )
+    frontal_only: bool = setting(True, "Leave out what the table or header marks as lateral or CT")
+    own_test: bool = setting(True, "Keep the source's own test set; false splits its films anew")
+    test_list: Text | None = setting(
+        None, "File in the source that lists its test films; null finds one like test_list.txt"
+    )
     caps: dict[str, Count] = setting({}, "Class: most films to take")
     patient_pattern: Annotated[str, AfterValidator(_patient_pattern)] | None = setting(
-        None, "Regular expression on the file's name; its first group is the patient"
+        "auto",
+        "Regular expression on the film's path, whose first group is the patient;\n"
+        "auto for the well-known layouts; null for none",
     )
     patient_header: bool = setting(True, "Failing a column or pattern, use DICOM's PatientID")
     patient_prefix: str = setting("", "Keeps these ids apart from equal ids in other sources")
@@ -106,6 +124,9 @@ class Split(Section):
     )
     folds: Count = setting(5, "Cross-validation folds", ge=2, le=20)
     seed: Whole = setting(0, "For the test set and the folds")
+    name: Name = setting(
+        "main", "Films keep the places recorded under this name in splits/; a new one starts afresh"
+    )
 
 
 class Augment(Section):
@@ -120,6 +141,12 @@ class Augment(Section):
         {}, "More albumentations transforms, as Name: {arguments}"
     )
     seed: Whole = setting(0, "With the film and the variant, decides each draw")
+
+
+# A backbone has its own convolutions, and learns in a few gentle epochs.
+_WITH_BACKBONE = {
+    "layers": ["average", "dropout"], "learning_rate": 3e-4, "schedule": "one-cycle", "epochs": 3,
+}  # fmt: skip
 
 
 class Network(Section):
@@ -145,13 +172,13 @@ class Network(Section):
     optimizer: Optimizer = setting(
         "adam", "adam, sgd, rmsprop, adadelta, adagrad, adamax, nadam or ftrl"
     )
-    learning_rate: Rate = setting(1e-6, "The peak, under a schedule")
+    learning_rate: Rate = setting(1e-3, "The peak, under a schedule")
     schedule: Literal["constant", "cosine", "one-cycle"] = setting(
         "constant", "constant, cosine or one-cycle"
     )
     weight_decay: Number = setting(0.0, "Decoupled from the gradient, as in Keras", ge=0)
     batch_size: Count = setting(32, "Rows a step")
-    epochs: Count = setting(300, "Most passes over the augmented rows")
+    epochs: Count = setting(10, "Most passes over the augmented rows")
     rows_per_film: Count | None = setting(
         None, "Each epoch takes only this many of a film's rows, in turn; null for all"
     )
@@ -168,6 +195,13 @@ class Network(Section):
         "auto", "float32, bfloat16, or auto: bfloat16 where the hardware has it"
     )
     seed: Whole = setting(0, "For initial weights, dropout and the order of rows")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_with_backbone(cls, given: Any) -> Any:
+        return (
+            _WITH_BACKBONE | given if isinstance(given, dict) and given.get("backbone") else given
+        )
 
     @model_validator(mode="after")
     def _buildable(self) -> Self:
@@ -252,7 +286,7 @@ class Params(Section):
     ensembles: dict[Name, list[str]] = setting({}, "Soft votes, as name: [models]")
     tune: dict[Name, Search] = setting({}, "Hyperparameter searches, scored on cross-validation")
     evaluate: Evaluate = setting(Evaluate(), "Scores and the report")
-    cluster: Cluster = setting(Cluster(), "Resources. No stage reruns when these change")
+    cluster: Cluster = setting(Cluster(), "Resources. Nothing is computed again when these change")
 
     @property
     def model_names(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Errors that a user can act on. They are shown as one message, without a traceback."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ class UnreadableFilm(CxrError):
 
 class NotAFilm(UnreadableFilm):
     """A sound DICOM object of another kind, such as a report, as every PACS export holds."""
+
+
+def without_secrets(text: str) -> str:
+    """Takes the user, the password and the query out of each URL."""
+    return re.sub(r"(?<=://)[^\s?]*@|\?[^\s'\"]\S*", "", text)
 
 
 @contextmanager

@@ -1,6 +1,9 @@
 """Reads and writes params.yaml."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
@@ -10,9 +13,11 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.scalarstring import SingleQuotedScalarString
 
-from cxr_ray.config import Params
+from cxr_ray.config import Params, as_cell
 from cxr_ray.errors import CxrError
+from cxr_ray.outputs import whole_file
 
 PARAMS = Path("params.yaml")
 
@@ -60,10 +65,45 @@ def round_trip_yaml() -> YAML:
     yaml = YAML()
     yaml.width = 4096
     yaml.preserve_quotes = True
+    yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.representer.add_representer(
         type(None), lambda dumper, _: dumper.represent_scalar("tag:yaml.org,2002:null", "null")
     )
     return yaml
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[Any]:
+    """A YAML file to change in place. Its comments stay, and it is written only if it changed."""
+    yaml = round_trip_yaml()
+    document = yaml.load(path)
+    before = deepcopy(document)
+    yield document
+    if document != before:
+        with whole_file(path) as partial:
+            yaml.dump(document, partial)
+
+
+def complete_for_dvc(params: Params) -> None:
+    """DVC stops at a key that dvc.yaml names and params.yaml lacks, or at one that is no text."""
+    defaults = _commented(params, 0)
+    named: list[tuple[str, ...]] = [(key,) for key in defaults if key != "cluster"]
+    named += [("evaluate", "operating_metric"), ("evaluate", "operating_target")]
+    named += [("sources", name, "checksum") for name in params.sources]
+    with editing(PARAMS) as document:
+        for *parents, key in named:
+            own, full = document, defaults
+            for parent in parents:
+                own, full = own[parent], full[parent]
+            if key not in own:
+                own[key] = full[key]
+                print(f"Wrote the default of {'.'.join([*parents, key])} into {PARAMS}.")
+        for source in document["sources"].values():
+            for mapping in (source.get(key, {}) for key in ("labels", "filters", "caps")):
+                for at, key in enumerate(list(mapping)):
+                    if not isinstance(key, str):
+                        mapping.insert(at, SingleQuotedScalarString(as_cell(key)), mapping.pop(key))
+                        print(f"Put quotes around {as_cell(key)!r} in {PARAMS}.")
 
 
 def render(params: Params, header: str = "") -> str:

@@ -16,11 +16,15 @@ AUDIT = Path("runs/audit")
 REPORTS = Path("reports")
 METRICS = Path("metrics.json")
 CHECKSUMS = Path("checksums.json")
+SPLITS = Path("splits")
+PIPELINE = Path("dvc.yaml")
+LOCK = Path("dvc.lock")
 
 SCRATCH = Path(".cxr-ray")
 CHECKPOINTS = SCRATCH / "checkpoints"
 STREAMED = SCRATCH / "streamed"
 THUMBNAILS = SCRATCH / "thumbnails"
+KEPT = SCRATCH / "kept"
 
 MODEL_HOMES = (NETWORKS, BASELINES, ENSEMBLES)
 # DVC deletes these before their stage runs, so nothing of the user's may lie in them.

@@ -1,6 +1,5 @@
 """What stages show in the terminal."""
 
-import re
 import sys
 import time
 from collections import deque
@@ -99,11 +98,6 @@ class Bar(_Tqdm):
 
 def progress_bar(title: str, total: int | None, unit: str, **options: Any) -> Bar:
     return Bar(desc=title, total=total, unit=unit, **options)
-
-
-def without_secrets(text: str) -> str:
-    """Takes the user, the password and the query out of each URL."""
-    return re.sub(r"(?<=://)[^\s?]*@|\?[^\s'\"]\S*", "", text)
 
 
 def printable(text: str) -> str:

@@ -1,16 +1,20 @@
-"""`cxr-ray init`, `use` and `adopt`. None of them overwrites a user's work."""
+"""`cxr-ray init`, `use`, `adopt` and `upgrade`. None of them overwrites a user's work."""
 
+import hashlib
 import json
-import re
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from cxr_ray import params, paths
 from cxr_ray.config import Params
-from cxr_ray.data.files import label_folders, list_files, why_not_a_film
 from cxr_ray.data.locations import SAMPLE, local_path
+from cxr_ray.data.places import adopt_unrecorded
 from cxr_ray.errors import CxrError
+from cxr_ray.link import watch_local_folders
+from cxr_ray.outputs import write_whole
+from cxr_ray.own_data import settings_for
 from cxr_ray.params import PARAMS
 from cxr_ray.recipes import TEMPLATE, load_recipe
 
@@ -19,6 +23,7 @@ _GITIGNORE = """\
 /data/
 /runs/
 /reports/
+/dvc_plots/
 /.cxr-ray/
 /.venv/
 """
@@ -31,16 +36,21 @@ _DVC_CONFIG = """\
 """
 _OWN_FILES = ("dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc")
 _LAST_WRITTEN = paths.SCRATCH / "params-as-written.yaml"
-_HEALTHY = re.compile(
-    r"normal|healthy|neg(ative)?|controls?|benign|0|(no|non|not)([ _-].*|covid.*|findings?)",
-    re.IGNORECASE,
-)
 
 
-def init(folder: Path, recipe_name: str | None, data: Path | None, sources: list[str]) -> None:
+def init(
+    folder: Path,
+    recipe_name: str | None,
+    data: Path | None,
+    sources: list[str],
+    positive: str | None = None,
+    classes: Sequence[str] = (),
+) -> None:
+    if (positive or classes) and not data:
+        raise CxrError("--positive and --classes name folders of --data")
     if folder.is_file():
         raise CxrError(f"{folder} is a file; init takes a new or empty folder")
-    for taken in (*_OWN_FILES, ".git", "dvc.lock", *paths.OUTPUTS):
+    for taken in (*_OWN_FILES, ".git", paths.LOCK, paths.SPLITS, *paths.OUTPUTS):
         if (folder / taken).exists() or (folder / taken).is_symlink():
             raise CxrError(
                 f"{folder / taken} exists, and init overwrites nothing: use a new folder"
@@ -49,8 +59,8 @@ def init(folder: Path, recipe_name: str | None, data: Path | None, sources: list
     settings = recipe.settings
     if data:
         local_path("data", str(data.resolve()), folder)
-        settings = _with_own_data(settings, data.resolve())
-    text = recipe.render(_with_sources(settings, sources, folder))
+        settings = settings | settings_for(data.resolve(), positive, list(classes))
+    chosen = _with_sources(settings, sources, folder)
 
     folder.mkdir(parents=True, exist_ok=True)
     _run(folder, "git", "init", "--quiet")
@@ -61,7 +71,8 @@ def init(folder: Path, recipe_name: str | None, data: Path | None, sources: list
     (folder / ".dvcignore").write_text("__pycache__/\n")
     (folder / ".gitignore").write_text(_GITIGNORE)
     (folder / "dvc.yaml").write_bytes((TEMPLATE / "dvc.yaml").read_bytes())
-    _write_params(folder, text)
+    _write_params(folder, recipe.render(chosen))
+    watch_local_folders(chosen, folder)
     _run(folder, "git", "add", "--force", *_OWN_FILES)
     has_identity = _run(folder, "git", "var", "GIT_AUTHOR_IDENT", check=False)
     identity = [] if has_identity else ["-c", "user.name=cxr-ray", "-c", "user.email="]
@@ -99,13 +110,28 @@ def adopt(search: str) -> None:
     network = current.tune[search].network
     if best["network"] != network:
         raise CxrError(f"{search} was run on another network: `dvc repro tune@{search}`")
-    yaml = params.round_trip_yaml()
-    document = yaml.load(PARAMS)
-    for key, value in best["settings"].items():
-        print(f"networks.{network}.{key}: {getattr(current.networks[network], key)} -> {value}")
-        document["networks"][network][key] = value
-    yaml.dump(document, PARAMS.with_suffix(".partial"))
-    PARAMS.with_suffix(".partial").replace(PARAMS)
+    with params.editing(PARAMS) as document:
+        for key, value in best["settings"].items():
+            print(f"networks.{network}.{key}: {getattr(current.networks[network], key)} -> {value}")
+            document["networks"][network][key] = value
+
+
+def upgrade() -> None:
+    """Gives a project this release's dvc.yaml. Its settings and its test set stay."""
+    settings = params.load()
+    adopt_unrecorded(settings.split)
+    ignores = Path(".gitignore")
+    lines = ignores.read_bytes().splitlines() if ignores.exists() else []
+    if missing := [own for own in _GITIGNORE.encode().splitlines()[1:] if own not in lines]:
+        write_whole(ignores, b"\n".join([*lines, *missing, b""]))
+    old = paths.PIPELINE.read_bytes()
+    copy = paths.SCRATCH / f"dvc-{hashlib.sha256(old).hexdigest()[:8]}.yaml"
+    write_whole(copy, old)
+    write_whole(paths.PIPELINE, (TEMPLATE / "dvc.yaml").read_bytes())
+    watch_local_folders(settings)
+    if paths.PIPELINE.read_bytes() != old:
+        print(f"Wrote {paths.PIPELINE}. If you had edited it, your version is in {copy}.")
+    print("The project is up to date. Run `dvc repro`, then commit.")
 
 
 def _own_cluster_settings() -> dict[str, Any]:
@@ -138,18 +164,6 @@ def _with_sources(settings: dict[str, Any], assignments: list[str], project: Pat
         local_path(name, url, project)
         sources[name] = sources[name] | {"url": url, "checksum": None}
     return params.validate(settings | {"sources": sources})
-
-
-def _with_own_data(settings: dict[str, Any], data: Path) -> dict[str, Any]:
-    if not data.is_dir():
-        raise CxrError(f"--data takes a folder with one folder a class, and {data} is a file")
-    _, below = label_folders(path for path in list_files(data) if not why_not_a_film(path))
-    names = {parts[0].strip().casefold(): parts[0].strip() for parts in below.values() if parts}
-    if len(names) < 2:
-        raise CxrError(f"--data takes one folder a class, for two or more; {data} has {len(names)}")
-    classes = sorted(names.values(), key=lambda name: (not _HEALTHY.fullmatch(name), name.lower()))
-    print(f"Classes: {classes}" + (f"; {classes[-1]!r} is positive." if len(classes) == 2 else ""))
-    return settings | {"classes": classes, "sources": {"data": {"url": str(data)}}}
 
 
 def _run(folder: Path, *command: str, check: bool = True) -> str | None:

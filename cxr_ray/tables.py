@@ -37,6 +37,8 @@ MANIFEST = pa.schema(
         "view": _TEXT,
         "sex": _TEXT,
         "age": pa.float32(),
+        "own_subset": _TEXT,
+        "inverted": pa.bool_(),
     }
 )
 SPLIT = pa.schema(

@@ -3,7 +3,7 @@ needs: pretrained weights; two cores for about five minutes.
 notes: Five folds and no test set, as for DarkCovidNet, whose folds were not grouped by patient.
 extends: [sources/ozturk, parts/best-network]
 classes: [normal, covid]
-split: {test: 0}
+split: {test: 0, name: ozturk-binary}
 augment: {factor: 3}
 networks:
   mobilenet: {epochs: 4}

@@ -5,3 +5,4 @@ extends: [sources/radiography, sources/actualmed, parts/best-network]
 sources:
   radiography:
     caps: {normal: 3000, covid: 3000}
+split: {name: radiography}

@@ -9,5 +9,6 @@ extends: [sources/radiography, sources/actualmed]
 sources:
   radiography:
     caps: {normal: 3000, covid: 3000}
+split: {name: radiography}
 networks:
-  cnn: {}  # the defaults are this study's
+  cnn: {learning_rate: 1.0e-6, epochs: 300}  # the default layers are this study's

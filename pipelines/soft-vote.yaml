@@ -7,7 +7,7 @@ extends: [sources/radiography, sources/actualmed]
 sources:
   radiography:
     caps: {normal: 3616, covid: 3616}
-split: {test: 0.1}
+split: {test: 0.1, name: soft-vote}
 augment: {factor: 1}
 networks:
   cnn:

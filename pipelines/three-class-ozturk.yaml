@@ -4,6 +4,7 @@ notes: |
   Against the study: 40 px for the CNN, the DNN and the classical models, 10 epochs, and frozen
   backbones whose heads learn at 1e-3.
 extends: [sources/ozturk, parts/three-class-models]
+split: {name: three-class-ozturk}
 networks:
   cnn: {input_size: 40, epochs: 10}
   dnn: {input_size: 40, epochs: 10}

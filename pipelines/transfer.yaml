@@ -8,6 +8,7 @@ extends: [sources/radiography, sources/actualmed]
 sources:
   radiography:
     caps: {normal: 80, covid: 70}
+split: {name: transfer}
 augment: {factor: 2, rotation: 15, shear: 0, width_shift: 0, height_shift: 0, zoom: 0, brightness: 0}
 networks:
   vgg16:

@@ -11,6 +11,7 @@ import pytest
 from helpers import ROOT, commit_all, file_bytes, film, save_film, shell
 
 from cxr_ray import params
+from cxr_ray.data.sources import list_source
 from cxr_ray.link import stage_files
 from cxr_ray.recipes import overlay
 
@@ -57,7 +58,10 @@ class Project:
         path.write_text(params.render(params.validate(overlay(params.read_yaml(path), changes))))
 
     def stale(self):
-        return set(json.loads(self.run("dvc", "status", "--json")))
+        """Apart from `link`, which looks at the user's folder on every run."""
+        status = json.loads(self.run("dvc", "status", "--json"))
+        assert "always changed" in status.pop("link")
+        return set(status)
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +101,7 @@ def test_a_first_run_does_everything_and_a_second_nothing(project):
         "link", "code", "download@data", "prepare", "split", "augment", "train@cnn", "baselines",
         "audit", "evaluate",
     ]  # fmt: skip
-    assert ran(project.run("dvc", "repro")) == []
+    assert ran(project.run("dvc", "repro")) == ["link"]
     assert file_bytes(project.films) == project.before
 
 
@@ -111,7 +115,7 @@ def test_no_film_or_file_name_gets_into_git(project):
     tracked = project.run("git", "ls-files").split()
     assert set(tracked) == {
         ".dvc/.gitignore", ".dvc/config", ".dvcignore", ".gitignore", "dvc.lock", "dvc.yaml",
-        "metrics.json", "params.yaml",
+        "metrics.json", "params.yaml", "splits/main-test-0.2-seed-0-folds-3.csv",
     }  # fmt: skip
     assert not any(".png" in (project.folder / name).read_text() for name in tracked)
 
@@ -132,13 +136,22 @@ def test_a_local_run_stays_on_loopback(project):
 
 def test_a_new_learning_rate_reruns_train_and_what_follows(project):
     project.change(networks={"cnn": {"learning_rate": 1e-4}}, cluster={"cpus": 1})
-    assert ran(project.run("dvc", "repro")) == ["train@cnn", "baselines", "evaluate"]
+    assert ran(project.run("dvc", "repro")) == ["link", "train@cnn", "baselines", "evaluate"]
     diff = json.loads(project.run("dvc", "metrics", "diff", "--json"))["metrics.json"]
     assert "models.cnn.test.brier" in diff
     assert not any(key.startswith("data.") for key in diff)
     plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
     assert set(plots["data"]) == {"Confusion matrix", "ROC", "Loss", "Accuracy"}
     assert not plots.get("errors")
+
+
+def test_a_new_operating_point_trains_nothing(project):
+    project.change(evaluate={"operating_metric": "specificity"})
+    assert "not trained again" in project.run("dvc", "repro")
+    card = json.loads((project.folder / "runs/networks/cnn/model.json").read_text())
+    scores = json.loads((project.folder / "metrics.json").read_text())["models"]["cnn"]
+    assert card["operating_point"]["metric"] == "specificity"
+    assert round(card["operating_point"]["threshold"], 4) == scores["operating_point"]["threshold"]
 
 
 def test_a_bad_setting_stops_the_first_stage_that_runs(project):
@@ -162,7 +175,7 @@ def test_changed_code_reruns_only_the_stages_that_use_it(project):
     file = project.site / "cxr_ray/data/transforms.py"
     original = file.read_text()
     file.write_text(original + "# changed\n")
-    assert ran(project.run("dvc", "repro", "code")) == ["code"]
+    assert ran(project.run("dvc", "repro", "code")) == ["link", "code"]
     assert project.stale() == {"augment"}
     file.write_text(original)
     project.run("dvc", "repro", "code")
@@ -179,8 +192,52 @@ def test_an_upgrade_from_a_git_url_reruns_the_stages(project, source):
     commit_all(source)
     shell(*PIP, "--upgrade", "--target", project.site, f"git+{source.as_uri()}")
     first = ran(project.run("dvc", "repro", "download"))
-    assert first == ["code", "download@data"]
+    assert first == ["link", "code", "download@data"]
     assert project.stale() == set(ran(project.output)) - {"link", *first}
+
+
+def test_removing_the_link_stage_leaves_the_package_whole(project):
+    before = file_bytes(project.site)
+    project.run("dvc", "remove", "link", "--outs")
+    assert file_bytes(project.site) == before
+
+
+def test_edits_below_a_linked_folder_are_noticed_and_a_dead_link_is_one_reject(tmp_path):
+    films, folder = tmp_path / "films", tmp_path / "project"
+    save_film(films / "normal/a.png", 0)
+    save_film(films / "covid/a.png", 1)
+    shell("cxr-ray", "init", folder, "--data", films)
+
+    def download():
+        return ran(shell("dvc", "repro", "download", cwd=folder).stdout)
+
+    assert download() == ["link", "code", "download@data"]
+    save_film(tmp_path / "pool/b.png", 1)
+    (films / "covid/more").symlink_to(tmp_path / "pool")
+    (films / "normal/dead.png").symlink_to(tmp_path / "gone")
+    assert download() == ["link", "download@data"]
+    assert download() == ["link"]
+    added = save_film(tmp_path / "pool/c.png", 2)
+    assert download() == ["link", "download@data"]
+    raw, settings = folder / "data/raw/data", params.load(folder / "params.yaml")
+    assert (raw / "covid/more/c.png").read_bytes() == added.read_bytes()
+    _, rejects = list_source("data", settings.sources["data"], raw, settings.classes)
+    assert [own[1:3] for own in rejects] == [
+        ("normal/dead.png", "dead link: its target is missing")
+    ]
+
+
+def test_without_a_local_folder_a_second_run_does_nothing_until_the_package_moves(
+    project, tmp_path
+):
+    sample = Project(tmp_path)
+    shutil.copytree(project.site, sample.site)
+    sample.folder.mkdir()
+    sample.run(sample.site / "bin/cxr-ray", "init", ".")
+    assert ran(sample.run("dvc", "repro", "code")) == ["link", "code"]
+    assert ran(sample.run("dvc", "repro", "code")) == []
+    sample.site = sample.site.rename(tmp_path / "moved")
+    assert ran(sample.run("dvc", "repro", "code")) == ["link"]
 
 
 def test_a_stage_depends_on_all_it_imports_and_little_else():

@@ -5,9 +5,9 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, run_stages
+from helpers import ROOT, run_stages, shell
 
-from cxr_ray import load_model, params, paths, predict_files, tables
+from cxr_ray import CxrError, load_model, params, paths, predict_files, tables
 
 STORED = ROOT / "tests/fixtures/format-1"
 EXPECTED = json.loads((STORED / "predictions.json").read_text())
@@ -56,3 +56,31 @@ def test_the_tables_give_the_same_scores(old_project):
             assert after["models"][name][section] == pytest.approx(
                 before["models"][name][section], abs=2e-4
             )
+
+
+def held_out():
+    films = tables.read_table(paths.SPLIT)
+    return set(films["image_id"][films["subset"] == "test"])
+
+
+def test_the_test_set_is_kept_through_an_upgrade_and_more_films(old_project, ray_cluster):
+    before = held_out()
+    shell("cxr-ray", "upgrade")
+    assert paths.PIPELINE.read_bytes() == (ROOT / "dvc.yaml").read_bytes()
+    assert params.load() == old_project
+    shutil.rmtree("data")
+    params.PARAMS.write_text(params.PARAMS.read_text().replace("films=60", "films=61"))
+    run_stages(params.load(), "download", "prepare", "split")
+    assert before <= held_out()
+    assert len(held_out() - before) <= 1
+
+
+def test_a_clone_without_its_tables_gets_the_same_test_set_or_is_told(old_project):
+    before, manifest = held_out(), tables.read_arrow(paths.MANIFEST)
+    paths.SPLIT.unlink()
+    tables.write_arrow(paths.MANIFEST, manifest[1:])
+    with pytest.raises(CxrError, match="dvc pull"):
+        run_stages(old_project, "split")
+    tables.write_arrow(paths.MANIFEST, manifest)
+    run_stages(old_project, "split")
+    assert held_out() == before

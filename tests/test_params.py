@@ -2,7 +2,8 @@ import pytest
 from helpers import SMALL, small_params
 
 from cxr_ray import CxrError, params
-from cxr_ray.recipes import overlay
+from cxr_ray.config import Network
+from cxr_ray.recipes import load_recipe, overlay
 
 
 @pytest.mark.parametrize(
@@ -48,6 +49,14 @@ def test_every_setting_is_written_out_under_a_comment(tmp_path):
     (tmp_path / "params.yaml").write_text(text)
     assert params.read_yaml(tmp_path / "params.yaml") == small_params().model_dump()
     assert "# Rows a step\n    batch_size: 32\n" in text
+
+
+def test_omitted_keys_train_in_minutes_and_the_studys_are_in_its_recipe():
+    plain, backbone = Network(), Network(backbone="resnet18")
+    assert (plain.learning_rate, plain.epochs) == (1e-3, 10)
+    assert (backbone.layers, backbone.epochs) == (["average", "dropout"], 3)
+    study = params.validate(load_recipe("binary-cnn").settings).networks["cnn"]
+    assert study == Network(learning_rate=1e-6, epochs=300)
 
 
 @pytest.mark.parametrize("text", ["", "a: [", "image: {}\nimage: {}"])

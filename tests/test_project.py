@@ -23,6 +23,7 @@ def test_init_commits_only_its_own_files_even_without_a_git_identity(workspace, 
     Path("notes.txt").write_text("mine")
     project.init(workspace, None, None, [])
     assert shell("git", "status", "--short").stdout == "?? notes.txt\n"
+    assert shell("git", "check-ignore", "dvc_plots/index.html").stdout
 
 
 def test_of_two_class_folders_the_sick_one_is_positive(tmp_path):

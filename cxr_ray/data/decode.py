@@ -55,6 +55,8 @@ def read_file(path: Path) -> bytes:
 def decode(content: bytes, size: int | None = None) -> Film:
     if not content:
         raise UnreadableFilm("empty file")
+    if content.startswith(b"version https://git-lfs"):
+        raise UnreadableFilm("a Git LFS pointer: run `git lfs pull` where it came from")
     try:
         with warnings.catch_warnings(action="ignore"):
             image, (width, height), kind, header, tags = _open(content, size)

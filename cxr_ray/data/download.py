@@ -8,9 +8,10 @@ from pathlib import Path
 from cxr_ray import paths
 from cxr_ray.config import Params, Source
 from cxr_ray.data.archives import unpack
-from cxr_ray.data.files import list_files
+from cxr_ray.data.files import DEAD_LINK, list_files
 from cxr_ray.data.locations import OBJECTS, SAMPLE, local_path
 from cxr_ray.errors import CxrError
+from cxr_ray.outputs import write_json
 from cxr_ray.progress import progress_bar
 
 
@@ -66,15 +67,16 @@ def _copy(origin: Path, folder: Path) -> None:
             (folder / file).parent.mkdir(parents=True, exist_ok=True)
             if (origin / file).is_file():
                 shutil.copyfile(origin / file, folder / file)
-            else:  # a dead link, which prepare then counts among the unreadable
-                (folder / file).touch()
+            else:  # prepare counts it among the unreadable
+                (folder / f"{file}{DEAD_LINK}").touch()
             bar.update()
 
 
 def checksum(path: Path) -> str:
     """SHA-256 of a file, or of a folder's file names and their own sums."""
     if path.is_dir():
-        listing = "".join(f"{checksum(path / file)}  {file}\n" for file in list_files(path))
+        files = [file for file in list_files(path) if (path / file).is_file()]
+        listing = "".join(f"{checksum(path / file)}  {file}\n" for file in files)
         return hashlib.sha256(listing.encode(errors="surrogateescape")).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -88,7 +90,7 @@ def _check_pin(name: str, source: Source, origin: Path) -> None:
     key = f"{name}@{hashlib.sha256(source.url.encode()).hexdigest()[:12]}"
     expected = source.checksum or pins.get(key)
     if expected is None:
-        paths.CHECKSUMS.write_text(json.dumps({**pins, key: found}, indent=2) + "\n")
+        write_json(paths.CHECKSUMS, {**pins, key: found})
         print(f"{name}: pinned to SHA-256 {found} in {paths.CHECKSUMS}. Commit that file.")
     elif found != expected:
         raise CxrError(

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cxr_ray import paths
-from cxr_ray.errors import CxrError
+from cxr_ray.errors import CxrError, without_secrets
 
 SAMPLE = re.compile(r"sample(?:\?(?P<options>.*))?")
 GIT = re.compile(r"git\+(?P<repository>(?:https?|ssh|git|file)://.+)@(?P<commit>[0-9a-f]{40})")
@@ -20,7 +20,7 @@ def local_path(name: str, url: str, project: Path = Path()) -> Path | None:
     if "://" in url:
         raise CxrError(
             f"{key}: takes a folder, an archive, https://, s3://, git+URL@COMMIT (all 40 digits) "
-            f"or kaggle://OWNER/NAME/versions/N, not {url!r}"
+            f"or kaggle://OWNER/NAME/versions/N, not {without_secrets(url)!r}"
         )
     path = (project / Path(url).expanduser()).resolve()
     if not path.exists():

@@ -1,8 +1,8 @@
 """The prepare stage: raw files become a manifest, shards of gray squares, and rejects."""
 
 import hashlib
-import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -15,17 +15,21 @@ from cxr_ray.cluster.tasks import map_shards, run_tasks
 from cxr_ray.cluster.workspace import Workspace
 from cxr_ray.config import Params
 from cxr_ray.csv_files import write_csv
+from cxr_ray.data import details
+from cxr_ray.data.candidates import Candidate, Reject
 from cxr_ray.data.decode import Film, decode, read_file
+from cxr_ray.data.filters import why_left_out
 from cxr_ray.data.locations import SAMPLE
+from cxr_ray.data.own_test import TEST
 from cxr_ray.data.selection import Row, choose, draw_order, over_the_cap
-from cxr_ray.data.sheet import normal
-from cxr_ray.data.sources import Candidate, Reject, list_source
-from cxr_ray.errors import CxrError, UnreadableFilm
+from cxr_ray.data.sheet import field_name
+from cxr_ray.data.sources import list_source
+from cxr_ray.errors import CxrError, NotAFilm, UnreadableFilm
 from cxr_ray.outputs import need_space, scratch_folder, set_aside_others, whole_folder
 from cxr_ray.progress import printable
 
 FILMS_PER_SHARD = 128
-_NO_VALUE = re.compile(r"|-+|\?+|n/?a|nan|null|none|unknown|anon(ymous|ymi[sz]ed)?")
+_HEADERLESS = (".png", ".jpg", ".jpeg")
 
 
 class _Decoded(NamedTuple):
@@ -66,10 +70,11 @@ def _select(
     rows = [row for shard in decoded for row in shard.rows]
     rejects += [reject for shard in decoded for reject in shard.rejects]
     _check_unreadable(params, rows, rejects)
+    _check_classes(params, [(row["source"], row["label"]) for row in rows], rejects)
 
-    _, (founders,) = run_tasks(session, _find_twins, [(workspace, thumbnails)], "twins")
-    for row, founder in zip(rows, founders, strict=True):
-        row["twin_id"] = rows[founder]["image_id"]
+    _, (twins,) = run_tasks(session, _find_twins, [(workspace, thumbnails)], "twins")
+    for row, (founder, inverted) in zip(rows, twins, strict=True):
+        row |= {"twin_id": rows[founder]["image_id"], "inverted": inverted}
     dropped = choose(rows, params)
     kept = [row for row in rows if row["image_id"] not in dropped]
     rejects += [
@@ -95,13 +100,18 @@ def _list_sources(params: Params) -> tuple[list[Candidate], list[Reject]]:
         rejects += refused
         seen: Counter[str] = Counter()
         for film in sorted(listed, key=lambda film: draw_order(params.prepare.seed, film.image_id)):
-            seen[film.label] += 1
-            # A cap is exact after decoding. Until then spares stand by for films that drop out.
-            cap = source.caps.get(film.label)
+            # A cap is exact after decoding. Until then spares stand by for films that drop out,
+            # which any number of DICOM files may do.
+            cap = film.own_subset != TEST and source.caps.get(film.label)
+            seen[film.label] += bool(cap) and film.path.lower().endswith(_HEADERLESS)
             if cap and seen[film.label] > 1.25 * cap + 20:
                 rejects.append(film.rejected(over_the_cap(cap, film.label)))
             else:
                 candidates.append(film)
+    inside = {film.own_subset for film in candidates if not params.sources[film.source].external}
+    if inside == {TEST}:
+        print("Every film is marked as a test film, so the mark is ignored.")
+        candidates = [replace(film, own_subset=None) for film in candidates]
     return candidates, rejects
 
 
@@ -122,7 +132,10 @@ def decode_shard(
             content = workspace.call(read_file, raw / candidate.source / candidate.path)
             film = decode(content, params.image.size)
         except UnreadableFilm as error:
-            rejects.append(candidate.rejected(str(error), unreadable=True))
+            rejects.append(candidate.rejected(str(error), not isinstance(error, NotAFilm)))
+            continue
+        if reason := _why_not_used(params, candidate, film):
+            rejects.append(candidate.rejected(reason))
         else:
             rows.append(_describe(params, candidate, content, film))
             films.append(film.pixels)
@@ -132,12 +145,21 @@ def decode_shard(
     return _Decoded(rows, rejects)
 
 
-def _find_twins(workspace: Workspace, folder: Path) -> tuple[None, list[int]]:
-    from cxr_ray.data.duplicates import find_twins
+def _why_not_used(params: Params, candidate: Candidate, film: Film) -> str | None:
+    if film.is_mask:
+        return "not a film: mask"
+    header = {field_name(key): value for key, value in (film.tags | film.header).items()}
+    source = params.sources[candidate.source]
+    return why_left_out(source, candidate.path, candidate.label, candidate.fields, header)
+
+
+def _find_twins(workspace: Workspace, folder: Path) -> tuple[None, list[tuple[int, bool]]]:
+    from cxr_ray.data.duplicates import find_twins, negatives
 
     shards = workspace.call(tables.shard_paths, folder)
     thumbnails = np.concatenate([workspace.call(tables.read_shard, path)[1] for path in shards])
-    return None, find_twins(thumbnails).tolist()
+    founders = find_twins(thumbnails)
+    return None, list(zip(founders.tolist(), negatives(thumbnails, founders).tolist(), strict=True))
 
 
 def _trim_shard(workspace: Workspace, path: Path, keep: set[str]) -> tuple[None, None]:
@@ -151,21 +173,19 @@ def _trim_shard(workspace: Workspace, path: Path, keep: set[str]) -> tuple[None,
 
 def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) -> Row:
     source = params.sources[candidate.source]
+    prefix = source.patient_prefix
 
-    def detail(key: str, use_header: bool = True) -> str | None:
-        values = [candidate.details[key], film.header.get(key, "") if use_header else ""]
-        return next(
-            (value for value in map(normal, values) if not _NO_VALUE.fullmatch(value)), None
-        )
+    def detail(key: str) -> str | None:
+        return details.first_value(candidate.details[key], film.header.get(key, ""))
 
-    patient, view, sex = detail("patient", source.patient_header), detail("view"), detail("sex")
-    age = re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(y|years?)?", detail("age") or "")
+    in_header = details.first_value(film.header.get("patient", "") if source.patient_header else "")
+    patient = details.first_value(candidate.details["patient"]) or in_header
     return {
         "image_id": candidate.image_id,
         "source": candidate.source,
         "path": candidate.path.encode(errors="backslashreplace").decode(),
         "label": candidate.label,
-        "patient_id": patient and source.patient_prefix + patient,
+        "patient_id": patient and prefix + patient,
         "external": source.external,
         "synthetic": bool(SAMPLE.fullmatch(source.url)),
         "file_sha256": hashlib.sha256(content).hexdigest(),
@@ -174,9 +194,12 @@ def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) 
         "height": film.height,
         "format": film.format,
         "file_bytes": len(content),
-        "view": view and view.upper(),
-        "sex": sex and {"male": "M", "female": "F"}.get(sex, sex.upper()),
-        "age": float(age[1].replace(",", ".")) if age else None,
+        "view": details.plain_view(detail("view")),
+        "sex": details.plain_sex(detail("sex")),
+        "age": details.years(detail("age")),
+        "own_subset": candidate.own_subset,
+        # A folder may turn out to be one visit of several, which only the header connects.
+        "header_patient": None if source.columns.patient else in_header and prefix + in_header,
     }
 
 
@@ -228,9 +251,12 @@ def _summarise(params: Params, kept: list[Row], rejects: list[Reject]) -> None:
         by_source[row["source"]].append(row)
     for name in params.sources:
         rows = by_source[name]
+        tested = sum(row["own_subset"] == TEST for row in rows)
         sizes = Counter(row["label"] for row in rows)
         counts = ", ".join(f"{sizes[label]:,} {printable(label)}" for label in params.classes)
         print(f"{name}: {counts}{' (synthetic)' if any(r['synthetic'] for r in rows) else ''}")
+        if tested:
+            print(f"  {tested:,} of these are its own test set, which is kept.")
         if unnamed := sum(row["patient_id"] is None for row in rows):
             print(
                 f"  No patient ids for {unnamed:,} of its {len(rows):,} films: "
@@ -238,5 +264,7 @@ def _summarise(params: Params, kept: list[Row], rejects: list[Reject]) -> None:
             )
     twins = [size for size in Counter(row["twin_id"] for row in kept).values() if size > 1]
     print(f"Twins: {sum(twins):,} films in {len(twins):,} groups, which stay together.")
+    if inverted := sum(row["inverted"] for row in kept):
+        print(f"  {inverted:,} of them are negatives, flagged as `inverted` in {paths.MANIFEST}.")
     for line in _reject_lines(rejects):
         print(line)

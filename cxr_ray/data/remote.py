@@ -12,8 +12,7 @@ from cxr_ray.data.remote_git import fetch_commit
 from cxr_ray.data.remote_http import Transfer
 from cxr_ray.data.remote_kaggle import fetch_dataset
 from cxr_ray.data.remote_s3 import fetch_objects
-from cxr_ray.errors import CxrError
-from cxr_ray.progress import without_secrets
+from cxr_ray.errors import CxrError, without_secrets
 
 ATTEMPTS = 3
 STALL_SECONDS = 60.0

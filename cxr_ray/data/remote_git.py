@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from cxr_ray.data.files import list_files
-from cxr_ray.errors import CxrError
-from cxr_ray.progress import printable, progress_bar, without_secrets
+from cxr_ray.errors import CxrError, without_secrets
+from cxr_ray.progress import printable, progress_bar
 
 # Links become plain files and line ends stay as committed: the same bytes on every system.
 _SAME_BYTES = ("core.symlinks=false", "core.autocrlf=false")

@@ -1,9 +1,13 @@
 """Reads a table of films from CSV or xlsx, as people save them."""
 
 import csv
+import gzip
 import io
+import re
 import unicodedata
-from collections.abc import Iterator
+import zlib
+from collections.abc import Container, Iterator
+from functools import cache
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -12,6 +16,7 @@ from charset_normalizer import from_bytes
 from cxr_ray.errors import CxrError
 
 _HEADER_WITHIN = 50
+_MAX_BYTES = 1 << 29
 
 
 def normal(text: str) -> str:
@@ -19,15 +24,41 @@ def normal(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
-def read_sheet(path: Path, columns: list[str]) -> list[tuple[int, dict[str, str]]]:
-    """Each row's number and its cells in `columns`, below the first row that names them all."""
+@cache
+def field_name(text: str) -> str:
+    """`View Position`, `view_position` and DICOM's `ViewPosition` are one field."""
+    return re.sub(r"[\s_/-]", "", normal(text))
+
+
+def read_text(path: Path) -> str:
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            content = file.read(_MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise CxrError(f"{path.name} is damaged or truncated: {error}") from None
+    if len(content) > _MAX_BYTES:
+        raise CxrError(f"{path.name} is too large: the limit is {_MAX_BYTES >> 20} MiB")
+    text = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise CxrError(f"{path.name} is not UTF-8, UTF-16 or Windows text: save it as CSV or xlsx")
+    return str(text)
+
+
+def read_sheet(
+    path: Path, columns: list[str], optional: Container[str] = ()
+) -> list[tuple[int, dict[str, str]]]:
+    """Each row's number and its cells in `columns`, below the first row that names them all.
+
+    The columns whose `field_name` is `optional` come too.
+    """
     wanted = {normal(column) for column in columns}
     closest: list[str] = []
     for grid, delimiter in _readings(path):
         for above, cells in enumerate(grid[:_HEADER_WITHIN]):
             header = [normal(cell) for cell in cells]
             if wanted <= set(header):
-                return _rows(path, grid, above, columns, delimiter)
+                extra = [own for own in header if field_name(own) in optional and own not in wanted]
+                return _rows(path, grid, above, columns + extra, delimiter)
             closest = max(closest, header, key=lambda row: (len(wanted & set(row)), len(row)))
     raise CxrError(
         f"{path.name} has no column {sorted(wanted - set(closest))}; its header is {closest}. "
@@ -50,11 +81,9 @@ def _readings(path: Path) -> Iterator[tuple[list[list[str]], str | None]]:
                 None,
             )
         return
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise CxrError(f"{path.name} is not UTF-8, UTF-16 or Windows text: save it as CSV or xlsx")
+    text = read_text(path)
     for delimiter in ",;\t|":
-        lines = io.StringIO(str(text), newline="")
+        lines = io.StringIO(text, newline="")
         try:
             yield list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True)), delimiter
         except csv.Error as error:

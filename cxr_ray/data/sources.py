@@ -1,44 +1,23 @@
 """Turns a source's raw copy into labelled candidates, and rejects with a reason for the rest."""
 
-import hashlib
-import re
-import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from cxr_ray.config import Source
-from cxr_ray.data.files import is_system_file, label_folders, list_files, why_not_a_film
-from cxr_ray.data.sheet import normal, read_sheet
+from cxr_ray.data import own_test, patients
+from cxr_ray.data.candidates import Candidate, Reject
+from cxr_ray.data.details import first_value
+from cxr_ray.data.file_index import FileIndex, file_key
+from cxr_ray.data.files import DEAD_LINK, is_system_file, label_folders, list_files, why_not_a_film
+from cxr_ray.data.filters import MARKS, is_header_field, why_left_out
+from cxr_ray.data.labels import UNMAPPED, LabelMap
+from cxr_ray.data.repeated_rows import Claim, settle
+from cxr_ray.data.sheet import field_name, read_sheet
 from cxr_ray.errors import CxrError
 
 _DETAILS = ("patient", "view", "sex", "age")
-
-
-class Reject(NamedTuple):
-    source: str
-    path: str
-    reason: str
-    unreadable: bool = False  # counts toward prepare.max_unreadable
-
-
-@dataclass(frozen=True)
-class Candidate:
-    source: str
-    path: str
-    label: str
-    details: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def image_id(self) -> str:
-        name = unicodedata.normalize("NFC", f"{self.source}/{self.path}")
-        return hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()[:16]
-
-    def rejected(self, reason: str, unreadable: bool = False) -> Reject:
-        return Reject(self.source, self.path, reason, unreadable)
 
 
 def list_source(
@@ -46,145 +25,144 @@ def list_source(
 ) -> tuple[list[Candidate], list[Reject]]:
     lister = _Lister(name, source, root, classes)
     entries = list(lister.from_table(source.table) if source.table else lister.from_folders())
+    for line in lister.labels.account(lister.seen):
+        print(line)
+    films = [entry for entry in entries if isinstance(entry, Candidate)]
     rejects = lister.not_films + [entry for entry in entries if isinstance(entry, Reject)]
-    return [entry for entry in entries if isinstance(entry, Candidate)], rejects
-
-
-def _matches(value: str, pattern: str) -> bool:
-    # Only * is a wildcard: brackets and question marks occur in real labels.
-    return fnmatchcase(normal(value), re.sub(r"([\[?])", r"[\1]", normal(pattern)))
-
-
-def _file_key(path: str) -> str:
-    return normal(path.replace("\\", "/")).removeprefix("./")
-
-
-def _without_extension(key: str) -> str:
-    return re.sub(r"\.[a-z]\w{1,4}$", "", key)
-
-
-class _FileIndex:
-    """Every way a row may name a film: each tail of its path, with or without extension."""
-
-    def __init__(self, films: list[str]) -> None:
-        self.by_path, self.by_key = defaultdict(list), defaultdict(list)
-        for film in films:
-            self.by_path[_file_key(film)].append(film)
-            for tail in _tails(_file_key(film)):
-                for key in {tail, _without_extension(tail)}:
-                    self.by_key[key].append(film)
-
-    def find(self, written: str) -> list[str]:
-        key = _file_key(written)
-        # A longer path, as from another machine, must end in the film's whole path.
-        whole = (self.by_path[tail] for tail in _tails(key) if tail in self.by_path)
-        files = (
-            self.by_path.get(key)
-            or self.by_key.get(key)
-            or self.by_key.get(_without_extension(key))
-            or next(whole, [])
-        )
-        # Where names differ only in letter case, the exact one is meant.
-        return [file for file in files if f"/{file}".endswith(f"/{written}")] or files
-
-
-def _tails(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
+    return lister.with_own_test(lister.with_patients(films)), rejects
 
 
 class _Lister:
     def __init__(self, name: str, source: Source, root: Path, classes: list[str]) -> None:
         self.name, self.source, self.root = name, source, root
-        self.exact = {normal(label): label for label in classes}
-        self.exact |= {normal(label): target for label, target in source.labels.items()}
+        self.labels = LabelMap(name, classes, source.labels)
+        self.seen: Counter[str] = Counter()
         self.reasons = {path: why_not_a_film(path) for path in list_files(root)}
         self.films = [path for path, reason in self.reasons.items() if not reason]
-        self.not_films = [Reject(name, path, why) for path, why in self.reasons.items() if why]
-
-    def class_of(self, label: str) -> str | None:
-        if normal(label) in self.exact:
-            return self.exact[normal(label)]
-        targets = {to for pattern, to in self.source.labels.items() if _matches(label, pattern)}
-        if len(targets) > 1:
-            raise CxrError(f"sources.{self.name}.labels: {label!r} matches {sorted(targets)}")
-        return targets.pop() if targets else None
+        self.not_films = [
+            Reject(name, path.removesuffix(DEAD_LINK), why, path.endswith(DEAD_LINK))
+            for path, why in self.reasons.items()
+            if why
+        ]
 
     def entry(self, path: str, label: str, cells: dict[str, str]) -> Candidate | Reject:
-        for column, kept in self.source.filters.items():
-            value = cells.get(column, path)
-            if not any(_matches(value, pattern) for pattern in kept):
-                shown = "path" if column == "path" else f"{column} is {value!r}"
-                return Reject(self.name, path, f"filtered out: {shown}")
-        if not label:
-            return Reject(self.name, path, "no label")
-        if not (target := self.class_of(label)):
-            return Reject(self.name, path, f"label maps to no class: {label}")
-        details = {key: cells.get(getattr(self.source.columns, key), "") for key in _DETAILS}
-        pattern = self.source.patient_pattern
-        if pattern and not details["patient"] and (found := re.search(pattern, Path(path).name)):
-            details["patient"] = found[1 if found.re.groups else 0] or ""
-        return Candidate(self.name, path, target, details)
+        columns, target = self.source.columns, self.labels.class_of(label)
+        details = {key: cells.get(getattr(columns, key), "") for key in _DETAILS}
+        fields = {field_name(column): value for column, value in cells.items()}
+        if reason := why_left_out(self.source, path, target, fields):
+            return Reject(self.name, path, reason)
+        self.seen[label] += 1
+        if not target:
+            reason = f"{UNMAPPED}: {label}" if label else "no label"
+            return Reject(self.name, path, reason)
+        return Candidate(self.name, path, target, details, fields, self._subset_in(cells, fields))
 
     def from_folders(self) -> Iterator[Candidate | Reject]:
-        if unknown := set(self.source.filters) - {"path"}:
+        filters = self.source.filters
+        if unknown := [key for key in filters if key != "path" and not is_header_field(key)]:
             raise CxrError(
-                f"sources.{self.name}.filters: without a `table` it takes only `path`, "
-                f"not {sorted(unknown)}"
+                f"sources.{self.name}.filters: without a `table` it takes `path` and DICOM fields "
+                f"such as ViewPosition, not {unknown}"
             )
+        class_of = self.labels.named
         shared, below = label_folders(self.films)
         # A wrapper such as "COVID" names the class only when no folder inside it does.
-        if not any(self.class_of(part) for part in set().union(*below.values())):
-            wrapper = [part for part in shared if self.class_of(part)][-1:]
+        if not any(class_of(part) for part in set().union(*below.values())):
+            wrapper = [part for part in shared if class_of(part)][-1:]
             below = {
                 film: wrapper + parts if "/" in film else parts for film, parts in below.items()
             }
         for film, folders in below.items():
-            named = [folder for folder in folders if self.class_of(folder)]
-            if len({self.class_of(folder) for folder in named}) > 1:
+            named = [folder for folder in folders if class_of(folder)]
+            if len({class_of(folder) for folder in named}) > 1:
                 yield Reject(self.name, film, f"folders name two classes: {' and '.join(named)}")
             else:
                 yield self.entry(film, next(iter(named + folders), ""), {})
 
     def from_table(self, table: str) -> Iterator[Candidate | Reject]:
-        columns = self.source.columns
+        columns, filters = self.source.columns, set(self.source.filters) - {"path"}
         wanted = [column for column in dict(columns).values() if column]
-        wanted += [column for column in self.source.filters if column != "path"]
-        index = _FileIndex(self.films)
-        claims: dict[str, list[Candidate | Reject]] = defaultdict(list)
-        for number, cells in read_sheet(self._find_table(table), wanted):
-            written = cells[columns.file]
-            files = index.find(written)
-            if len(files) == 1:
-                claims[files[0]].append(self.entry(files[0], cells[columns.label], cells))
+        wanted += [column for column in sorted(filters) if not is_header_field(column)]
+        optional = {*MARKS, *own_test.COLUMNS, *map(field_name, filters)}
+        index = FileIndex(self.films)
+        claims: dict[str, list[Claim]] = defaultdict(list)
+        sheet = self._find_file("table", table)
+        for number, cells in read_sheet(sheet, wanted, optional):
+            written, label = cells[columns.file], cells[columns.label]
+            meant = index.find(written)
+            if len(meant) == 1:
+                for film in meant[0]:
+                    claims[film].append((label, self.entry(film, label, cells)))
                 continue
-            entry = self.entry(written or f"{table}, row {number}", cells[columns.label], cells)
-            reason = f"file name is ambiguous: {len(files)} files" if files else "file not found"
+            entry = self.entry(written or f"{table}, row {number}", label, cells)
+            reason = f"file name is ambiguous: {len(meant)} files" if meant else "file not found"
             yield entry.rejected(reason, True) if isinstance(entry, Candidate) else entry
         for film in self.films:
-            yield from self._settle(film, claims[film])
+            yield from settle(claims[film], self.labels)
+            if not claims[film]:
+                yield Reject(self.name, film, "not in the table")
 
-    def _settle(self, film: str, claims: list[Candidate | Reject]) -> Iterator[Candidate | Reject]:
-        """One candidate at most for a file, however many rows name it."""
-        accepted = [claim for claim in claims if isinstance(claim, Candidate)]
-        yield from (claim for claim in claims if isinstance(claim, Reject))
-        if not claims:
-            yield Reject(self.name, film, "not in the table")
-        elif len({claim.label for claim in accepted}) > 1:
-            yield from (claim.rejected("rows give it different labels") for claim in accepted)
-        else:
-            yield from accepted[:1]
-            yield from (claim.rejected("repeated row") for claim in accepted[1:])
+    def with_patients(self, films: list[Candidate]) -> list[Candidate]:
+        pattern = self.source.patient_pattern
+        if pattern == patients.AUTO:
+            folders = {part for film in self.films for part in film.split("/")[:-1]}
+            named = [] if self.source.table else list(filter(self.labels.named, folders))
+            listed = self.source.columns.patient
+            pattern = None if listed else patients.find_pattern(self.films, named)
+        elif pattern and films and not any(patients.patient_in(f, pattern) for f in self.films):
+            raise CxrError(
+                f"sources.{self.name}.patient_pattern: '{pattern}' matches none of the source's "
+                f"paths, such as {films[0].path!r}. Mend it, or set it to null."
+            )
+        for film in films:
+            if pattern and not first_value(film.details["patient"]):
+                film.details["patient"] = patients.patient_in(film.path, pattern)
+        return films
 
-    def _find_table(self, table: str) -> Path:
+    def with_own_test(self, films: list[Candidate]) -> list[Candidate]:
+        if self.source.external or not self.source.own_test:
+            return [replace(film, own_subset=None) for film in films]
+        listed = self._listed_for_test()
+        subsets = [
+            own_test.TEST
+            if film.path in listed
+            else film.own_subset or own_test.subset_of_folder(film.path)
+            for film in films
+        ]
+        rest = own_test.TRAIN if own_test.TEST in subsets else None
+        return [replace(f, own_subset=own or rest) for f, own in zip(films, subsets, strict=True)]
+
+    def _subset_in(self, cells: dict[str, str], fields: dict[str, str]) -> str | None:
+        if not (column := self.source.columns.split):
+            named = (own_test.subset_named(fields.get(key, "")) for key in own_test.COLUMNS)
+            return next(filter(None, named), None)
+        if not (subset := own_test.subset_named(cells[column])) and cells[column]:
+            raise CxrError(
+                f"sources.{self.name}.columns.split: takes a column of train, val and test, "
+                f"and {column!r} holds {cells[column]!r}"
+            )
+        return subset
+
+    def _listed_for_test(self) -> set[str]:
+        if not self.source.test_list:
+            found = filter(own_test.LIST.fullmatch, self.reasons)
+            lists = [self.root / path for path in found if not is_system_file(path)]
+            return own_test.listed_films(lists, self.films)
+        path = self._find_file("test_list", self.source.test_list)
+        if not (listed := own_test.listed_films([path], self.films)):
+            raise CxrError(f"sources.{self.name}.test_list: it names none of the source's films")
+        return listed
+
+    def _find_file(self, key: str, name: str) -> Path:
         files = [path for path in self.reasons if not is_system_file(path)]
-        found = [path for path in files if path == table] or [
-            path for path in files if f"/{_file_key(path)}".endswith(f"/{_file_key(table)}")
+        found = [path for path in files if path == name] or [
+            path for path in files if f"/{file_key(path)}".endswith(f"/{file_key(name)}")
         ]
         if len(found) != 1:
-            tables = found or [path for path in files if path.lower().endswith((".csv", ".xlsx"))]
+            ends = (".csv", ".csv.gz", ".xlsx") if key == "table" else (".txt", ".csv")
+            others = found or [path for path in files if path.lower().endswith(ends)]
             raise CxrError(
-                f"sources.{self.name}.table: takes one of the source's tables, {tables[:10]}, "
-                f"not {table!r}"
+                f"sources.{self.name}.{key}: takes one of the source's files, {others[:10]}, "
+                f"not {name!r}"
             )
         return self.root / found[0]

@@ -1,4 +1,7 @@
-"""The split stage: a stratified test set, then folds, with every group on one side."""
+"""The split stage: a stratified test set, then folds, with every group on one side.
+
+A film that has had a place keeps it. New films go where their class is most lacking.
+"""
 
 import warnings
 from collections import Counter
@@ -11,21 +14,40 @@ from sklearn.model_selection import StratifiedGroupKFold
 
 from cxr_ray import paths, tables
 from cxr_ray.config import Params, Split
+from cxr_ray.data import own_test, places
+from cxr_ray.data.places import ANY_FOLD, NOWHERE, TEST
 from cxr_ray.errors import CxrError
 from cxr_ray.progress import print_table
 
-TEST = -1
+Places = NDArray[np.int64]
+# Where a test film and a training film prove to be one group, the test set takes it in, unless it
+# has grown this much beyond its share.
+_TEST_MAY_GROW = 1.25
 
 
 def run(params: Params) -> None:
+    places.adopt_unrecorded(params.split)
     films = tables.read_table(paths.MANIFEST)
     inside = ~films["external"]
+    own = tables.select(films, inside)
+    before = np.array(places.recorded(params.split, own["file_sha256"]))
     fold = np.full(len(inside), TEST)
-    fold[inside] = assign_folds(films["label"][inside], films["group_id"][inside], params.split)
+    fold[inside] = assign_folds(
+        own["label"], own["group_id"], params.split, before, own.get("own_subset")
+    )
     subset = np.where(inside, np.where(fold == TEST, "test", "cv"), "external")
     folds = [None if index == TEST else int(index) for index in fold]
     tables.write_table(paths.SPLIT, tables.SPLIT, {**films, "subset": subset, "fold": folds})
+    places.check_same_as_unrecorded(params.split)
+    places.record(params.split, own["file_sha256"], fold[inside].tolist())
 
+    if known := np.sum(before != NOWHERE):
+        moved = np.sum((before != NOWHERE) & ((before == TEST) != (fold[inside] == TEST)))
+        print(
+            f"{known:,} films had a place in {paths.SPLITS}/, and {len(before) - known:,} are new."
+        )
+        if moved:
+            print(f"{moved:,} changed sides, to join their group or their source's own split.")
     parts = {f"fold {index}": fold == index for index in range(params.split.folds)}
     parts |= {name: subset == name for name in ("cv", "test", "external") if name in subset}
     print_table(
@@ -37,44 +59,103 @@ def run(params: Params) -> None:
     )
 
 
-def assign_folds(labels: NDArray[Any], groups: NDArray[Any], settings: Split) -> NDArray[np.int64]:
+def assign_folds(
+    labels: NDArray[Any],
+    groups: NDArray[Any],
+    settings: Split,
+    before: Places | None = None,
+    own_subsets: NDArray[Any] | None = None,
+) -> Places:
     """Each film's fold, or TEST. Every part gets every class, or the split is refused."""
     names, codes = np.unique(groups, return_inverse=True)
     codes = np.random.default_rng(settings.seed).permutation(len(names))[codes]
-    parts = list(range(TEST if settings.test else 0, settings.folds))
+    before = np.full(len(labels), NOWHERE) if before is None else before
+    held_out, free = np.zeros(len(labels), bool), np.ones(len(labels), bool)
+    if own_subsets is not None and own_test.TEST in own_subsets:
+        held_out = own_subsets == own_test.TEST
+        free = ~np.isin(codes, codes[held_out | (own_subsets == own_test.TRAIN)])
+    if settings.test and free.any():
+        held_out[free] = _test_set(labels[free], codes[free], before[free], settings.test)
 
-    def too_small(label: str) -> CxrError:
-        sizes = Counter(codes[labels == label])
-        return CxrError(
-            f"class {str(label)!r} is too small for {settings.folds} folds"
-            f"{' and a test set' if settings.test else ''}: it has {sizes.total()} films in "
-            f"{len(sizes)} groups of patients and twins, the largest with {max(sizes.values())}. "
-            "Add films, lower split.folds, or check that the patient ids are real."
-        )
+    fold, rest = np.full(len(labels), TEST), ~held_out
+    was = np.where(before < settings.folds, before, ANY_FOLD)[rest]
+    fold[rest] = _place(labels[rest], codes[rest], was, [1] * settings.folds)
 
+    parts = set(range(TEST if settings.test or held_out.any() else 0, settings.folds))
     for label in np.unique(labels):
-        if len(set(codes[labels == label])) < len(parts):
-            raise too_small(label)
-    held_out = np.zeros(len(labels), bool)
-    if settings.test:
-        share = Fraction(settings.test).limit_denominator(20)
-        if max(Counter(labels).values()) < share.denominator:
-            raise too_small(labels[0])
-        held_out = _deal(labels, codes, share.denominator) < share.numerator
-    fold = np.full(len(labels), TEST)
-    if max(Counter(labels[~held_out]).values(), default=0) >= settings.folds:
-        fold[~held_out] = _deal(labels[~held_out], codes[~held_out], settings.folds)
-    for label in np.unique(labels):
-        if set(fold[labels == label]) != set(parts):
-            raise too_small(label)
+        own = labels == label
+        if missing := parts - set(fold[own]):
+            raise _refusal(str(label), codes[own], missing, settings, before[own], free[own])
     return fold
 
 
-def _deal(labels: NDArray[Any], groups: NDArray[Any], parts: int) -> NDArray[np.int64]:
+def _test_set(
+    labels: NDArray[Any], groups: Places, before: Places, test: float
+) -> NDArray[np.bool_]:
+    share = Fraction(test).limit_denominator(20)
+    if (before == NOWHERE).all():
+        return _place(labels, groups, before, [1] * share.denominator) < share.numerator
+    side = np.select([before == NOWHERE, before == TEST], [NOWHERE, 0], 1)
+    return np.asarray(_place(labels, groups, side, [test, 1 - test], _TEST_MAY_GROW) == 0)
+
+
+def _place(
+    labels: NDArray[Any], groups: Places, before: Places, shares: list[float], leeway: float = 1
+) -> Places:
+    """Each film's part. `before` is negative for a film that has had none."""
+    if (before < 0).all() and max(Counter(labels).values(), default=0) >= len(shares):
+        return _deal(labels, groups, len(shares))
+    names, group = np.unique(groups, return_inverse=True)
+    classes, label = np.unique(labels, return_inverse=True)
+    sizes = np.zeros((len(names), len(classes)))
+    np.add.at(sizes, (group, label), 1)
+    had = np.zeros((len(names), len(shares)), bool)
+    had[group[before >= 0], before[before >= 0]] = True
+    part, settled = had.argmax(axis=1), had.sum(axis=1) == 1
+    filled = had[settled].T @ sizes[settled]
+    wanted = np.outer(shares, sizes.sum(axis=0))
+    waiting = np.flatnonzero(~settled)
+    for own in waiting[np.argsort(-sizes[waiting].sum(axis=1), kind="stable")]:
+        # The Sainte-Laguë rule of elections, with classes for parties.
+        fullness = ((filled + sizes[own] / 2) / wanted) @ sizes[own]
+        if had[own].any():  # a group that has come together stays with some of its films
+            fullness[0] /= leeway
+            fullness[~had[own]] = np.inf
+        part[own] = fullness.argmin()
+        filled[part[own]] += sizes[own]
+    return np.asarray(part[group])
+
+
+def _deal(labels: NDArray[Any], groups: Places, parts: int) -> Places:
     part = np.zeros(len(labels), np.int64)
+    if len(set(groups)) < parts:
+        return np.unique(groups, return_inverse=True)[1] * parts // len(set(groups))
     with warnings.catch_warnings(action="ignore"):  # of small classes, which the caller refuses
         for index, (_, rows) in enumerate(
             StratifiedGroupKFold(parts).split(labels, labels, groups)
         ):
             part[rows] = index
     return part
+
+
+def _refusal(
+    label: str,
+    groups: Places,
+    missing: set[int],
+    settings: Split,
+    before: Places,
+    free: NDArray[np.bool_],
+) -> CxrError:
+    sizes = Counter(groups)
+    remedy = "Add films, lower split.folds, or check that the patient ids are real."
+    if not free.all():
+        remedy += " A source's own test set is kept, unless it has `own_test: false`."
+    elif (before != NOWHERE).any():
+        remedy += " Films keep their places, unless split.name is set to a new name."
+    part = "the test set" if TEST in missing else f"fold {min(missing)}"
+    return CxrError(
+        f"class {label!r} is too small for {settings.folds} folds"
+        f"{' and a test set' if settings.test else ''}: it has {sizes.total()} films in "
+        f"{len(sizes)} groups of patients and twins, the largest with {max(sizes.values())}, "
+        f"and none is left for {part}. {remedy}"
+    )

@@ -1,6 +1,6 @@
 classes: [normal, pneumonia, covid]
 prepare: {balance: true}
-split: {test: 0, folds: 10}
+split: {test: 0, folds: 10, name: three-class}
 augment: {factor: 1}
 networks:
   cnn:
@@ -17,6 +17,7 @@ networks:
     <<: *shared
     backbone: vgg16.tv_in1k
     trainable_layers: 1
+    schedule: constant
     layers: [flatten, dropout 0.5, dense 64 l2=0.001, dropout 0.5]
     learning_rate: 1.0e-5
   resnet50: {<<: *pretrained, backbone: resnet50.tv_in1k}

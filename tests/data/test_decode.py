@@ -156,6 +156,7 @@ def huge_png():
     ("content", "reason"),
     [
         (b"", "empty file"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (b"<html>404</html>", "not an image"),
         (saved(FILM * 0 + 7, "PNG"), "blank"),
         (saved(FILM[:4, :4], "PNG"), "too small"),

@@ -1,8 +1,11 @@
 import shutil
 from collections import Counter
 
+import numpy as np
+import pydicom
 import pytest
 from helpers import film, run_stages, save_film, small_params
+from pydicom import uid
 
 from cxr_ray import CxrError, paths, tables
 from cxr_ray.csv_files import read_csv
@@ -40,7 +43,11 @@ def test_twins_patients_and_external_films(own, tmp_path, capsys):
     (own / "covid/broken.png").write_bytes(b"<html>")
     (own / "=cmd.txt").touch()
     manifest, rejects = prepare(
-        {"own": {"url": own}, "second": {"url": second}, "out": {"url": outside, "external": True}}
+        {
+            "own": {"url": own},
+            "second": {"url": second, "patient_pattern": None},
+            "out": {"url": outside, "external": True},
+        }
     )
     group = dict(zip(manifest["path"], manifest["group_id"], strict=True))
     assert group["covid/twin.jpg"] == group["covid/p0_0.png"] == group["covid/p0_1.png"]
@@ -77,3 +84,73 @@ def test_an_empty_class_shows_the_labels_that_were_seen(own):
     shutil.move(own / "covid", own / "COVID-19")
     with pytest.raises(CxrError, match=r"(?s)'covid' has no films.*12 .*no class: COVID-19"):
         prepare({"own": {"url": own}})
+
+
+def test_training_films_that_share_a_group_with_the_own_test_set_are_left_out(own, capsys):
+    save_film(own / "test/covid/p0_later.png", 100)
+    save_film(own / "test/covid/p50_copy.jpg", 20)
+    save_film(own / "test/normal/p51_new.png", 101)
+    manifest, rejects = prepare({"own": {"url": own}}, prepare={"balance": True})
+    left_out = {path for path, reason in rejects.items() if reason.startswith("training film left")}
+    assert left_out == {
+        "covid/p0_0.png",
+        "covid/p0_1.png",
+        "normal/p10_20.png",
+        "normal/p10_21.png",
+    }
+    run_stages(small_params(), "split")
+    held_out = manifest["path"][tables.read_table(paths.SPLIT)["subset"] == "test"]
+    assert sorted(held_out) == [str(p.relative_to(own)) for p in sorted(own.glob("test/*/*"))]
+    assert "3 of these are its own test set" in capsys.readouterr().out
+
+
+def save_dicom(path, seed, kind=uid.DigitalXRayImageStorageForPresentation, **tags):
+    dataset = pydicom.Dataset()
+    dataset.update({"SOPClassUID": kind, "SOPInstanceUID": uid.generate_uid(), **tags})
+    dataset.file_meta = pydicom.dataset.FileMetaDataset()
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    if seed is not None:
+        dataset.set_pixel_data(film(seed), "MONOCHROME2", 8)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    dataset.save_as(path, enforce_file_format=True)
+
+
+def test_a_pacs_export(tmp_path):
+    export = tmp_path / "export"
+    for seed in range(8):
+        tags = {"ViewPosition": "PA", "Manufacturer": "AB"[seed // 4], "PatientAge": "006M"}
+        save_dicom(export / ("covid", "normal")[seed % 2] / f"{seed}.dcm", seed, **tags)
+    save_dicom(export / "covid/side", 10, ViewPosition="LL")
+    save_dicom(export / "normal/side", 11, SeriesDescription="Chest Lat")
+    save_dicom(export / "covid/slice", 12, uid.CTImageStorage, Modality="CT")
+    save_dicom(export / "covid/report", None, uid.BasicTextSRStorage)
+    save_dicom(export / "covid/state", None, uid.GrayscaleSoftcopyPresentationStateStorage)
+    save_film(export / "covid/lungs.png", np.uint8(film(0) > 100))
+    source = {"url": export, "patient_pattern": None}
+    manifest, rejects = prepare({"pacs": source})
+    assert list(manifest["age"]) == [0.5] * 8
+    assert {path: reason.split(":")[0] for path, reason in rejects.items()} == {
+        **dict.fromkeys(["covid/side", "normal/side", "covid/slice"], "not a frontal X-ray"),
+        **dict.fromkeys(["covid/report", "covid/state", "covid/lungs.png"], "not a film"),
+    }
+    assert len(prepare({"pacs": source | {"frontal_only": False}})[0]["path"]) == 11
+    manifest, _ = prepare({"pacs": source | {"filters": {"Manufacturer": ["a"]}}})
+    assert sorted(path[-5:] for path in manifest["path"]) == [f"{seed}.dcm" for seed in range(4)]
+
+
+def test_the_header_joins_folders_that_are_visits_of_one_patient(tmp_path):
+    for seed in range(12):
+        patient = "anonymised-7" if seed < 8 else str(seed // 2)
+        label = ("covid", "normal")[seed % 2]
+        save_dicom(tmp_path / f"own/{label}/v{seed}/a.dcm", seed, PatientID=patient)
+    manifest, _ = prepare({"own": {"url": tmp_path / "own", "patient_pattern": "auto"}})
+    assert sorted(Counter(manifest["group_id"]).values()) == [1] * 8 + [2, 2]
+
+
+def test_a_negative_is_a_twin_and_is_flagged(own, capsys):
+    save_film(own / "covid/negative.png", 255 - film(0))
+    manifest, _ = prepare({"own": {"url": own}})
+    twin = dict(zip(manifest["path"], manifest["twin_id"], strict=True))
+    assert twin["covid/negative.png"] == twin["covid/p0_0.png"]
+    assert list(manifest["path"][manifest["inverted"]]) == ["covid/negative.png"]
+    assert "1 of them are negatives" in capsys.readouterr().out

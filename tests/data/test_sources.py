@@ -1,3 +1,4 @@
+import gzip
 from collections import Counter
 
 import openpyxl
@@ -149,3 +150,134 @@ def test_the_ozturk_recipe_reads_patients_from_names(tmp_path):
         ("covid", ""),
         ("normal", "00001445"),
     ]
+
+
+def labelled(root, rows, header="file,label", **settings):
+    """Each film's class, for rows that name films without their extension."""
+    (root / "t.csv").write_text("\n".join([header, *rows]))
+    files = {f"{row.split(',')[0]}.png" for row in rows}
+    films, rejects = listing(root, files, table="t.csv", **settings)
+    return {path[:-4]: film.label for path, film in films.items()}, dict(rejects)
+
+
+def test_wildcards_take_no_denial_and_say_what_they_took(tmp_path, capsys):
+    rows = ["a,COVID-19", "b,Non-COVID pneumonia", "c,COVID negative", "d,Mass", "e,"]
+    assert labelled(tmp_path, rows, labels={"*COVID*": "covid"})[0] == {"a": "covid"}
+    assert "'*COVID*' took as covid: 'COVID-19' (1)\n" in capsys.readouterr().out
+    found, rejects = labelled(tmp_path, rows, labels={"*": "normal", "*COVID*": "covid"})
+    assert found == {"a": "covid", "b": "normal", "c": "normal", "d": "normal"}
+    assert rejects["e.png"] == "no label"
+    assert "'*' took as normal: 'Non-COVID pneumonia' (1), 'COVID" in capsys.readouterr().out
+
+
+def test_blank_cells_and_numbers_can_be_mapped(tmp_path):
+    rows = ["a,1.0", "b,1", "c,0.0", "d,", "e,-1.0", "f,10", "g,01", "h,TRUE"]
+    found, _ = labelled(tmp_path, rows, labels={1: "covid", 0.0: "normal", None: "normal"})
+    assert found == {"a": "covid", "b": "covid", "c": "normal", "d": "normal"}
+    assert labelled(tmp_path, rows, labels={True: "covid"})[0] == {"h": "covid"}
+
+
+@pytest.mark.parametrize(
+    ("written", "labels", "expected"),
+    [
+        (["normal", "Pneumonia"], {}, None),
+        (["covid", "Effusion"], {}, "covid"),
+        (["covid", "No finding"], {}, None),
+        (["Effusion", "covid", "No finding"], {"*": "normal"}, "covid"),
+        (["Effusion", "No finding"], {"*": "normal"}, "normal"),
+        (["No finding", "Mass"], {"No finding": "normal", "*": "covid"}, None),
+    ],
+)
+def test_a_film_with_several_rows(tmp_path, written, labels, expected):
+    found, _ = labelled(tmp_path, [f"a,{label}" for label in written], labels=labels)
+    assert found.get("a") == expected
+
+
+def test_rows_that_disagree_on_the_patient(tmp_path):
+    rows = "file,label,patient\na,normal,1\na,normal,2\nb,covid,\nb,covid,3\n"
+    films, rejects = from_table(tmp_path, rows)
+    assert films == {"images/b.png": ("covid", "3")}
+    assert rejects.count(("images/a.png", "rows give it different patients")) == 2
+
+
+def test_a_gzipped_table(tmp_path):
+    packed = gzip.compress(CLEAN.encode())
+    expected = {"images/a.png": ("normal", "007"), "images/b.png": ("covid", "Zoë")}
+    assert from_table(tmp_path, packed, "t.csv.gz") == (expected, [])
+    with pytest.raises(CxrError, match="truncated"):
+        from_table(tmp_path, packed[:-12], "t.csv.gz")
+
+
+def test_a_row_may_name_a_study_folder(tmp_path):
+    (tmp_path / "t.csv").write_text("file,label\n50000001,covid\ns50000002,normal\nstudy1,covid")
+    files = ["p1/s50000001/a.jpg", "p1/s50000001/b.jpg", "p1/s50000002/c.jpg"]
+    films, rejects = listing(tmp_path, [*files, "x/study1/d.jpg", "y/study1/e.jpg"], table="t.csv")
+    assert [film.label for film in films.values()] == ["covid", "covid", "normal"]
+    assert ("study1", "file name is ambiguous: 2 files") in rejects
+
+
+@pytest.mark.parametrize(
+    "mask",
+    ["a_seg.png", "segmentations/a.png", "Lung Masks/a.png", "a-segmentation.jpg", "gt/a.png"],
+)
+def test_masks_by_other_names(tmp_path, mask):
+    film = "Lung Segmentation/covid/images/segal.png"
+    films, rejects = listing(tmp_path, [film, f"Lung Segmentation/covid/{mask}"])
+    assert (list(films), [reason for _, reason in rejects]) == ([film], ["not a film: mask"])
+
+
+def test_a_table_marks_laterals_and_ct_which_stay_out_unless_asked_for(tmp_path):
+    rows = ["a,covid,PA,DX", "b,covid,LL,DX", "c,covid,,CT", "d,covid,Lateral,", "e,covid,,"]
+    header = "file,label,View Position,Modality"
+    found, rejects = labelled(tmp_path, rows, header)
+    assert set(found) == {"a", "e"}
+    assert [rejects[f"{name}.png"].split(": ")[1] for name in "bcd"] == ["lateral", "CT", "lateral"]
+    assert len(labelled(tmp_path, rows, header, frontal_only=False)[0]) == 5
+    assert set(labelled(tmp_path, rows, header, filters={"View Position": ["LL"]})[0]) == {"b"}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        (r"(patient\d+)", "patient7"),
+        (r"^covid/([^/]+)/", "patient7"),
+        (r"^(\d+)_", "0042"),
+        (r"(\d+)", "0042"),
+        ("auto", "patient7"),
+    ],
+)
+def test_a_pattern_sees_the_name_and_the_whole_path(tmp_path, pattern, expected):
+    films, _ = listing(tmp_path, ["covid/patient7/0042_1.png"], patient_pattern=pattern)
+    assert [film.details["patient"] for film in films.values()] == [expected]
+
+
+def test_a_pattern_that_matches_nothing_is_an_error(tmp_path):
+    with pytest.raises(CxrError, match=r"patient_pattern: .* matches none.*covid/a\.png"):
+        listing(tmp_path, ["covid/a.png"], patient_pattern=r"(p\d+)")
+
+
+@pytest.mark.parametrize(
+    ("place", "written", "settings"),
+    [
+        ("Test/covid/a.png", {}, {}),
+        ("set/covid/test_set/a.png", {}, {}),
+        ("covid/a.png", {"lists/test_list.txt": "a.png\r\n"}, {}),
+        ("covid/a.png", {"test.txt": "17 a.png covid\n"}, {}),
+        ("covid/a.png", {"held.csv": "file,label\na,1"}, {"test_list": "held.csv"}),
+        ("a.png", {"t.csv": "file,label,Split\na,covid,TEST\nb,covid,val"}, {"table": "t.csv"}),
+        (
+            "a.png",
+            {"t.csv": "file,label,use\na,covid,test\nb,covid,"},
+            {"table": "t.csv", "columns": {"split": "use"}},
+        ),
+    ],
+)
+def test_a_sources_own_test_set(tmp_path, place, written, settings):
+    for name, text in written.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    films, _ = listing(tmp_path, [place, "covid/b.png"], **settings)
+    subsets = {path: film.own_subset for path, film in films.items()}
+    assert subsets == {place: "test", "covid/b.png": "train"}
+    films, _ = listing(tmp_path, **settings, own_test=False)
+    assert {film.own_subset for film in films.values()} == {None}
