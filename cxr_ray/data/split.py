@@ -84,9 +84,28 @@ def assign_folds(
     parts = set(range(TEST if settings.test or held_out.any() else 0, settings.folds))
     for label in np.unique(labels):
         own = labels == label
-        if missing := parts - set(fold[own]):
-            raise _refusal(str(label), codes[own], missing, settings, before[own], free[own])
+        for part in sorted(parts - set(fold[own])):
+            movable = (before == NOWHERE) & (free | ((fold != TEST) & (part != TEST)))
+            spare = _spare_group(labels, codes, fold, own, movable)
+            if spare is None:
+                raise _refusal(str(label), codes[own], part, settings, before[own], free[own])
+            fold[codes == spare] = part
     return fold
+
+
+def _spare_group(
+    labels: NDArray[Any],
+    groups: Places,
+    fold: Places,
+    wanted: NDArray[np.bool_],
+    movable: NDArray[np.bool_],
+) -> int | None:
+    """A group with a wanted film, whose part keeps all its classes without it."""
+    for group in np.setdiff1d(groups[wanted], groups[~movable]):
+        own = groups == group
+        if set(labels[own]) <= set(labels[(fold == fold[own][0]) & ~own]):
+            return int(group)
+    return None
 
 
 def _test_set(
@@ -141,7 +160,7 @@ def _deal(labels: NDArray[Any], groups: Places, parts: int) -> Places:
 def _refusal(
     label: str,
     groups: Places,
-    missing: set[int],
+    missing: int,
     settings: Split,
     before: Places,
     free: NDArray[np.bool_],
@@ -152,7 +171,7 @@ def _refusal(
         remedy += " A source's own test set is kept, unless it has `own_test: false`."
     elif (before != NOWHERE).any():
         remedy += " Films keep their places, unless split.name is set to a new name."
-    part = "the test set" if TEST in missing else f"fold {min(missing)}"
+    part = "the test set" if missing == TEST else f"fold {missing}"
     return CxrError(
         f"class {label!r} is too small for {settings.folds} folds"
         f"{' and a test set' if settings.test else ''}: it has {sizes.total()} films in "

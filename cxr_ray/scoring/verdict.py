@@ -91,7 +91,7 @@ def _at_home(card: Scorecard, classes: list[str]) -> Iterator[Verdict]:
         yield _doubt(
             # A high estimate that chance could explain is no sign that nothing was learned.
             _NOTHING if area.value <= SHORTCUT_AUC else _TOO_FEW,
-            f"The cross-validated AUC of {card.name} is {_shown(area)}, and 0.5 is chance.",
+            f"Pooled over the folds, the AUC of {card.name} is {_shown(area)}, and 0.5 is chance.",
         )
     called, likeliest = (set(calls(card.main.probs, cut)) for cut in (card.threshold, None))
     if len(called | likeliest) == 1:

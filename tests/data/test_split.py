@@ -47,6 +47,13 @@ def test_the_main_studys_counts():
         assert np.bincount(fold[labels == label] + 1).tolist() == [600, *[480] * 5]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_one_group_of_a_class_for_each_part_is_enough(seed):
+    labels = np.repeat(["a", "b"], 12)
+    fold = assign_folds(labels, np.arange(24) // 2, Split(seed=seed))
+    assert np.bincount(fold + 1).tolist() == [4] * 6
+
+
 def test_the_seed_changes_the_split():
     labels, groups = np.tile(["a", "b"], 50), np.arange(100)
     assert (
