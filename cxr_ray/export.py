@@ -21,7 +21,7 @@ class _Folds(nn.Module):
         self.networks = nn.ModuleList(model.networks)
         self.frozen = model.networks[0].frozen
         self.side, self.temperature = model.settings.input_size, model.calibration.temperature
-        self.offsets = torch.tensor(model.calibration.offsets)
+        self.offsets = torch.tensor(model.calibration.offsets)[:, None]
 
     def forward(self, films: Tensor) -> Tensor:
         shared = self.frozen(resize(films, self.side))

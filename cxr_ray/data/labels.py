@@ -75,7 +75,10 @@ def matches(value: str, pattern: str, prose: bool = True) -> bool:
 
 def _key(text: str) -> str:
     """Spreadsheets write 1 as 1.0. Leading zeros are kept, as they are parts of codes."""
-    return re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", normal(text))
+    text = normal(text)
+    if re.fullmatch(r"[+-]?(0|[1-9]\d{0,8})([.,]0+)?(e[+-]?0+)?", text):
+        return str(int(float(text.replace(",", "."))))
+    return text
 
 
 def _is_denied(text: str, start: int, end: int) -> bool:

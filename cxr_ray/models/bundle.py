@@ -63,7 +63,7 @@ class NetworkModel(Model):
             network.trained.load_state_dict(load_file(folder / f"fold-{fold}.safetensors"))
 
     def fold_probabilities(self, films: Films) -> NDArray[np.float64]:
-        return self.calibration.probabilities(self._each_fold(films, Classifier.forward))
+        return np.stack(self.calibration.probabilities(self._each_fold(films, Classifier.forward)))
 
     def features(self, films: Films) -> NDArray[np.float32]:
         """The last hidden layer, indexed by fold, film and unit."""
@@ -100,7 +100,7 @@ class BaselineModel(Model):
 
         features = baseline_features(films, self.network, self.size)
         scores = [logits(own, of_fold(features, fold)) for fold, own in enumerate(self.estimators)]
-        return self.calibration.probabilities(np.stack(scores))
+        return np.stack(self.calibration.probabilities(scores))
 
 
 class VoteModel(Model):
@@ -113,9 +113,8 @@ class VoteModel(Model):
 
 
 def _calibration(card: dict[str, Any]) -> Calibration:
-    return Calibration(
-        float(card["temperature"]), card.get("offsets", [0.0] * len(card["classes"]))
-    )
+    none = [[0.0] * len(card["classes"])] * card["folds"]  # in format 1
+    return Calibration(float(card["temperature"]), card.get("offsets", none))
 
 
 def baseline_features(films: Films, network: Model | None, size: int) -> NDArray[np.float32]:

@@ -46,8 +46,9 @@ def calibrate(
     calibration = fit_calibration(
         np.concatenate([own[rows] for own, rows in zip(logits, val, strict=True)]),
         np.concatenate([labels[split["fold"] == fold] for fold in range(len(logits))]),
+        np.repeat(np.arange(len(logits)), [rows.sum() for rows in val]),
     )
-    return calibration._asdict(), [calibration.probabilities(own) for own in logits]
+    return calibration._asdict(), calibration.probabilities(logits)
 
 
 def write_model(

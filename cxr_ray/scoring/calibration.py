@@ -1,5 +1,6 @@
 """From a model's scores to probabilities, and from those to a call. Fitted on validation films."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,13 @@ from numpy.typing import NDArray
 
 class Calibration(NamedTuple):
     temperature: float
-    # Class weights and balanced rows shift the odds of a class, which no temperature can undo.
-    offsets: list[float]
+    # By fold and class. Class weights shift the odds of a class, which no temperature can undo.
+    offsets: list[list[float]]
 
-    def probabilities(self, logits: NDArray[Any]) -> NDArray[np.float64]:
-        return softmax(logits.astype(np.float64) / self.temperature + self.offsets)
+    def probabilities(self, logits: Iterable[NDArray[Any]]) -> list[NDArray[np.float64]]:
+        """Both are by fold, film and class."""
+        folds = zip(logits, self.offsets, strict=True)
+        return [softmax(own.astype(np.float64) / self.temperature + shift) for own, shift in folds]
 
 
 def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
@@ -20,7 +23,9 @@ def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
 
 
-def fit_calibration(logits: NDArray[Any], labels: NDArray[np.intp]) -> Calibration:
+def fit_calibration(
+    logits: NDArray[Any], labels: NDArray[np.intp], folds: NDArray[np.intp]
+) -> Calibration:
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
@@ -28,9 +33,11 @@ def fit_calibration(logits: NDArray[Any], labels: NDArray[np.intp]) -> Calibrati
     # Softened targets, as Platt's: a small set without errors must not license certainty.
     targets = (np.eye(classes)[labels] * count + 1) / (count + classes)
     # Classical models' scores have any scale and any centre, so the search is in their own.
-    centre = logits.mean(axis=0, dtype=np.float64)
-    spread = float(np.ptp(logits - centre, axis=1).mean()) or 1.0
-    scores = (logits - centre) / spread
+    # Each fold's model has a centre of its own too, which would blur the threshold that they share.
+    logits = logits.astype(np.float64)
+    centres = logits.mean(axis=0) + _means(logits - _means(logits, labels)[labels], folds)
+    spread = float(np.ptp(logits - centres[folds], axis=1).mean()) or 1.0
+    scores = (logits - centres[folds]) / spread
 
     def loss(guess: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         logs = log_softmax(guess[0] * scores + guess[1:], axis=1)
@@ -41,8 +48,12 @@ def fit_calibration(logits: NDArray[Any], labels: NDArray[np.intp]) -> Calibrati
     start = np.append(1.0, np.zeros(classes))
     sharpness, *shifts = minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x
     temperature = float(spread / sharpness)
-    offsets = shifts - centre / temperature
-    return Calibration(temperature, (offsets - offsets[0]).tolist())
+    offsets = shifts - centres / temperature
+    return Calibration(temperature, (offsets - offsets[:, :1]).tolist())
+
+
+def _means(rows: NDArray[np.float64], parts: NDArray[np.intp]) -> NDArray[np.float64]:
+    return np.stack([rows[parts == part].mean(axis=0) for part in range(parts.max() + 1)])
 
 
 def operating_threshold(

@@ -171,7 +171,7 @@ def test_wildcards_take_no_denial_and_say_what_they_took(tmp_path, capsys):
 
 
 def test_blank_cells_and_numbers_can_be_mapped(tmp_path):
-    rows = ["a,1.0", "b,1", "c,0.0", "d,", "e,-1.0", "f,10", "g,01", "h,TRUE"]
+    rows = ["a,1.000e+00", "b,1", "c,0.0", "d,", "e,-1.0", "f,10", "g,01", "h,TRUE"]
     found, _ = labelled(tmp_path, rows, labels={1: "covid", 0.0: "normal", None: "normal"})
     assert found == {"a": "covid", "b": "covid", "c": "normal", "d": "normal"}
     assert labelled(tmp_path, rows, labels={True: "covid"})[0] == {"h": "covid"}

@@ -98,7 +98,11 @@ def test_calibration_undoes_class_weights_on_lopsided_data(shares):
     labels = rng.choice(len(shares), 8000, p=shares)
     # What a network learns under class weights: the odds for classes of equal size.
     logits = np.eye(len(shares))[labels] + rng.normal(size=(8000, len(shares)))
-    probs = fit_calibration(logits[:4000], labels[:4000]).probabilities(logits[4000:])
+    # The second fold's model leans further to the last class.
+    lean, folds = np.eye(len(shares))[-1], np.arange(4000) % 2
+    fitted = fit_calibration(logits[:4000] + np.outer(folds, lean), labels[:4000], folds)
+    probs, leaning = fitted.probabilities([logits[4000:], logits[4000:] + lean])
+    assert np.abs(probs - leaning).mean() < 0.01
     assert probs.mean(axis=0) == pytest.approx(shares, abs=0.01)
     assert np.abs(probs - softmax(logits[4000:] + np.log(shares))).mean() < 0.01
 
@@ -108,12 +112,14 @@ def test_temperature_undoes_a_known_scale(scale):
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (5000, 3))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    assert fit_calibration(logits * scale, labels).temperature == pytest.approx(scale, rel=0.06)
+    assert fit_calibration(logits * scale, labels, 0 * labels).temperature == pytest.approx(
+        scale, rel=0.06
+    )
 
 
 def test_a_small_perfect_set_does_not_license_certainty():
     labels = np.arange(20) % 2
     logits = 5.0 * np.eye(2)[labels]
-    assert fit_calibration(logits, labels).probabilities(logits).max() == pytest.approx(
-        21 / 22, abs=1e-3
-    )
+    assert fit_calibration(logits, labels, 0 * labels).probabilities([logits])[
+        0
+    ].max() == pytest.approx(21 / 22, abs=1e-3)
