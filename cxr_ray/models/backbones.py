@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -67,9 +68,14 @@ def _in_sequence(model: Any, name: str, side: int) -> list[nn.Module]:
 
     blocks = [block for child in model.children() for block in unnested(child)]
     values = torch.linspace(-1, 1, 3 * side * side).reshape(1, 3, side, side)
-    with torch.no_grad():
+    # An untrained residual block changes nothing, so equal outputs alone would end the list early.
+    ran: list[nn.Module] = []
+    with torch.no_grad(), ExitStack() as hooks:
+        for block in (block for block in blocks if list(block.parameters())):
+            hooks.enter_context(block.register_forward_hook(lambda own, *_: ran.append(own)))
         try:
             features = model.forward_features(values)
+            needed = set(ran)
         except (RuntimeError, AssertionError) as error:
             raise CxrError(f"input_size: {name} cannot read {side} px ({error})") from None
         for count, block in enumerate(blocks if features.ndim == 4 else [], start=1):
@@ -77,6 +83,6 @@ def _in_sequence(model: Any, name: str, side: int) -> list[nn.Module]:
                 values = block(values)
             except (RuntimeError, TypeError, NotImplementedError):
                 break
-            if values.shape == features.shape and torch.equal(values, features):
+            if needed <= set(blocks[:count]) and torch.equal(values, features):
                 return blocks[:count]
     raise CxrError(f"backbone: takes a convolutional model whose blocks run in turn, not {name}")

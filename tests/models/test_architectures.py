@@ -140,3 +140,14 @@ def test_local_weights_give_timms_own_features(tmp_path):
 def test_missing_weights_are_an_error(settings, message):
     with pytest.raises(CxrError, match=message):
         Classifier(Network(layers=["average"], **settings), 2)
+
+
+def test_a_backbone_named_alone_is_rebuilt_whole_for_its_stored_weights(tmp_path):
+    weights = timm.create_model("resnet18", zero_init_last=False).state_dict()
+    save_file(weights, file := tmp_path / "model.safetensors")
+    checksum = hashlib.sha256(file.read_bytes()).hexdigest()
+    settings = Network(backbone="resnet18", weights=str(file), weights_checksum=checksum)
+    trained, rebuilt = (Classifier(settings, 2, pretrained=own) for own in (True, False))
+    rebuilt.load_state_dict(trained.state_dict())
+    films = torch.randint(256, (2, 224, 224), dtype=torch.uint8)
+    assert torch.equal(rebuilt(films), trained(films))
