@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 _EDGE = 4  # pixels ignored on each side, where frames and captions change
 _FLAT = 2  # gray levels by which JPEG makes a fill vary
+_MARK = 2.5  # how many times as bold a caption is as what lies under it
 _LEAST_OVERLAP = 500  # pixels
 _ALIGNMENT_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 1e-3)
 _UNSETTLED = (0.25, 0.8)  # correlations at which a poor guess may need aligning twice
@@ -53,68 +54,95 @@ def compare(one: Thumbnails, other: Thumbnails, guess: Overlay) -> tuple[float, 
     # The film that shows the chest larger is the one resampled, as it has detail to spare.
     swap = abs(np.linalg.det(guess.map)) < 1
     fixed, moving = (other, one) if swap else (one, other)
-    start = np.linalg.inv(guess.map) if swap else guess.map
-    moving = moving if guess.sign > 0 else ~moving
-    correlation, exact = _align(fixed, moving, start)
-    if _UNSETTLED[0] < correlation < _UNSETTLED[1]:
-        second, better = _align(fixed, moving, exact)
-        if second > correlation:
-            correlation, exact = second, better
-    return correlation, Overlay(np.linalg.inv(exact) if swap else exact, guess.sign)
+    pair = _Pair(fixed, moving if guess.sign > 0 else ~moving)
+    where = np.linalg.inv(guess.map) if swap else guess.map
+    laid, best = pair.lay(where), 0.0
+    for blur in (3, 1):
+        try:
+            nearer = where @ pair.align(laid, blur)
+        except cv2.error:  # nothing in common to align on
+            break
+        laid = pair.lay(nearer)
+        if (correlation := pair.correlate(laid)) > best:
+            best, where = correlation, nearer
+        if not _UNSETTLED[0] < best < _UNSETTLED[1]:
+            break
+    return best, Overlay(np.linalg.inv(where) if swap else where, guess.sign)
 
 
-def _align(fixed: Thumbnails, moving: Thumbnails, start: Maps) -> tuple[float, Maps]:
-    side, half = len(fixed), len(fixed) // 2
-    inner = np.zeros_like(fixed)
-    inner[_EDGE:-_EDGE, _EDGE:-_EDGE] = 1
-    shown, moving_shown = picture(fixed) & inner, picture(moving) & inner
+class _Laid(NamedTuple):
+    pixels: Floats
+    texture: Floats
+    compared: Thumbnails  # 1 where both films show the radiograph
 
-    def lay(where: Maps) -> tuple[Floats, Thumbnails]:
-        warp, inverse = to_pixels(where, side, side)[:2], cv2.WARP_INVERSE_MAP
-        laid = cv2.warpAffine(
-            moving.astype(np.float32),
-            warp,
-            fixed.shape,
-            flags=cv2.INTER_CUBIC | inverse,
-            borderMode=cv2.BORDER_REPLICATE,
+
+class _Pair:
+    def __init__(self, fixed: Thumbnails, moving: Thumbnails) -> None:
+        self._fixed, self._moving = fixed, moving.astype(np.float32)
+        self._texture, self._strength = _texture(fixed)
+        inner = np.zeros_like(fixed)
+        inner[_EDGE:-_EDGE, _EDGE:-_EDGE] = 1
+        self._shown, self._moving_shown = picture(fixed) & inner, picture(moving) & inner
+
+    def lay(self, where: Maps) -> _Laid:
+        size, inverse = self._fixed.shape, cv2.WARP_INVERSE_MAP
+        warp = to_pixels(where, size[0], size[0])[:2]
+        cubic, border = cv2.INTER_CUBIC | inverse, cv2.BORDER_REPLICATE
+        pixels = np.asarray(cv2.warpAffine(self._moving, warp, size, None, cubic, border), "f")
+        both = self._shown & np.asarray(
+            cv2.warpAffine(self._moving_shown, warp, size, None, inverse)
         )
-        laid_shown = cv2.warpAffine(moving_shown, warp, fixed.shape, flags=inverse)
-        return np.asarray(laid), shown & np.asarray(laid_shown)
+        texture, strength = _texture(pixels)
+        # What is far bolder in one film is a caption or an arrow that was added to it.
+        bolder = np.log(strength / self._strength)
+        unmarked = abs(bolder - cv2.mean(bolder, both)[0]) < np.log(_MARK)
+        return _Laid(
+            pixels, texture, both & np.asarray(cv2.erode(unmarked.view(np.uint8), _AROUND))
+        )
 
-    laid, both = lay(start)
-    # Aligned at half size, and only where both films show: shared fill must not guide it.
-    weight = _halve(both)
-    spread = _blur(weight, 3) + 1e-6
-    coarse = (_halve(film * both) for film in (fixed, laid))
-    target, source = (film - weight * _blur(film, 3) / spread for film in coarse)
-    warp, mask = np.eye(2, 3, dtype=np.float32), (weight == 1).astype(np.uint8)
-    try:
-        cv2.findTransformECC(target, source, warp, cv2.MOTION_AFFINE, _ALIGNMENT_STOP, mask, 3)
-    except cv2.error:  # nothing in common to align on
-        return 0.0, start
-    exact = start @ _grid(half) @ np.vstack([warp, [0, 0, 1]]) @ np.linalg.inv(_grid(half))
-    laid, both = lay(exact)
-    if both.sum() < _LEAST_OVERLAP:
-        return 0.0, start
-    one, other = (unit((_texture(film) * both).ravel()) for film in (laid, fixed))
-    # Films stored smaller than the thumbnail have less detail to differ in, so must agree better.
-    smoothness = min(film[1:] @ film[:-1] + film[side:] @ film[:-side] for film in (one, other)) / 2
-    return float(np.maximum(one @ other, 0) ** np.interp(smoothness, _SMOOTH, (1, 2.5))), exact
+    def align(self, laid: _Laid, blur: int) -> Maps:
+        """The correction to a laid film's map, found at half size. Raises cv2.error if none is."""
+        weight = _halve(laid.compared)
+        spread = _blur(weight, 3) + 1e-6
+
+        def outlines(film: NDArray[Any]) -> Floats:
+            small = _halve(film * laid.compared)
+            detail = small - weight * _blur(small, 3) / spread
+            return np.asarray(np.tanh(detail / (detail.std() + 1e-6)))
+
+        target, source = outlines(self._fixed), outlines(laid.pixels)
+        warp, mask = np.eye(2, 3, dtype=np.float32), (weight == 1).astype(np.uint8)
+        cv2.findTransformECC(target, source, warp, cv2.MOTION_AFFINE, _ALIGNMENT_STOP, mask, blur)
+        grid = _grid(len(weight))
+        return np.asarray(grid @ np.vstack([warp, [0, 0, 1]]) @ np.linalg.inv(grid))
+
+    def correlate(self, laid: _Laid) -> float:
+        if laid.compared.sum() < _LEAST_OVERLAP:
+            return 0.0
+        one, other = (
+            unit((film * laid.compared).ravel()) for film in (self._texture, laid.texture)
+        )
+        # Films stored smaller than the thumbnail have less to differ in, so must agree better.
+        side = len(self._fixed)
+        smooth = min(film[1:] @ film[:-1] + film[side:] @ film[:-side] for film in (one, other)) / 2
+        return float(np.maximum(one @ other, 0) ** np.interp(smooth, _SMOOTH, (1, 2.5)))
 
 
 def unit(vectors: Floats) -> Floats:
     return np.asarray(vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-9))
 
 
-def _texture(film: NDArray[Any]) -> Floats:
-    """The finest detail, at even strength: bold edges, which all chests share, get no more say.
+def _texture(film: NDArray[Any]) -> tuple[Floats, Floats]:
+    """The finest detail at even strength, and the strength that it had.
 
-    Detail of about a gray level stays faint, as JPEG makes as much up.
+    Bold edges, which all chests share, get no more say. Detail of about a gray level stays faint,
+    as JPEG makes as much up.
     """
     fine = film.astype(np.float32)
     for _ in range(2):
         fine -= _blur(fine, 1)
-    return np.asarray(fine / np.sqrt(_blur(fine * fine, 2) + 2))
+    strength = np.sqrt(_blur(fine * fine, 2) + 2)
+    return np.asarray(fine / strength), strength
 
 
 def _blur(film: Floats, sigma: float) -> Floats:

@@ -21,11 +21,11 @@ from cxr_ray.data.neighbours import Neighbours, Pair
 from cxr_ray.data.poses import Chests
 
 THUMBNAIL_SIZE = 64
-TWIN_CORRELATION = 0.72
+TWIN_CORRELATION = 0.7
 # Members of two groups must all agree this well before the groups merge, which stops chains.
 GROUP_CORRELATION = 0.35
 _MEMBERS_COMPARED = 6
-_FAILURES_A_ROUND = 15_000
+_MOST_FAILURES = 15_000
 _CHECKED_AT_ONCE = 1000
 _FILMS_POLLED = 500
 
@@ -54,13 +54,14 @@ def negatives(thumbnails: Thumbnails, founders: NDArray[np.int64]) -> NDArray[np
     distinct, places = _distinct(thumbnails[grouped])
     with _threads() as pool:
         polled = thumbnails[:: -(-len(thumbnails) // _FILMS_POLLED)]
-        usual = 1 if np.sign(Chests(list(polled), pool).fits).sum() >= 0 else -1
+        usual = 1 if np.sign(Chests(list(polled), pool).polarities()).sum() >= 0 else -1
         films = [thumbnails[film] for film in grouped[distinct]]
         chests = Chests(films, pool)
         groups = _group(films, chests, pool)
-    # An odd film can fit the mean chest inverted, but the sign between two twins is sure.
+    # An odd film's own polarity is a guess, but the sign between twins is sure: so they vote.
     first = groups.founders()
-    polarity = groups.signs * np.sign(np.bincount(first, groups.signs * chests.fits))[first]
+    votes = np.bincount(first, groups.signs * chests.polarities())
+    polarity = groups.signs * np.sign(votes)[first]
     unusual = np.zeros(len(founders), bool)
     unusual[grouped] = polarity[places] == -usual
     return unusual & np.isin(founders, founders[~unusual])
@@ -126,6 +127,8 @@ def _group(films: list[Thumbnails], chests: Chests, pool: Executor) -> _Groups:
     def check(pair: Pair) -> tuple[float, Overlay]:
         return compare(films[pair.one], films[pair.other], pair.guess)
 
+    # The likeliest pairs come first, so few twins are left after this many pairs have failed.
+    patience = min(_CHECKED_AT_ONCE + len(films) // 2, _MOST_FAILURES)
     searching = set(range(len(films)))
     while searching:
         pairs = neighbours.propose(searching, lambda film: groups.members[film] + tried[film])
@@ -141,6 +144,6 @@ def _group(films: list[Thumbnails], chests: Chests, pool: Executor) -> _Groups:
                     failures += 1
                 elif groups.join(pair.one, pair.other, overlay):
                     searching.update(groups.members[pair.one])
-            if failures >= _FAILURES_A_ROUND:
+            if failures >= patience:
                 break
     return groups

@@ -12,8 +12,8 @@ from scipy.fft import dct
 from cxr_ray.data.alignment import Floats, Maps, Overlay, unit
 from cxr_ray.data.poses import SIDE, WINDOW, Chests, Rows, in_blocks, move
 
-_FREQUENCIES = 11
-_NEVER_PROPOSED = 0.4
+_FREQUENCIES = 9
+_NEVER_PROPOSED = 0.5
 _PAIRS_A_FILM = 3
 _QUERIES_AT_ONCE = 128
 # What each kind of further view may cost, in comparisons. It goes to the films that fit worst.
@@ -107,7 +107,7 @@ class _Search:
         plain = (asking if keys is queries else describe(keys))[:, 0]
         # Whitening plays down what all chests share. The ridge steadies it on small sets.
         variances, axes = np.linalg.eigh(plain.T @ plain / len(plain))
-        ridge = (np.median(plain.var(axis=0)) + 1e-3) * (0.05 + len(waves) / len(self._keys_of))
+        ridge = (np.median(plain.var(axis=0)) + 1e-3) * (0.3 + len(waves) / len(self._keys_of))
         whiten = axes / np.sqrt(abs(variances) + ridge)
         self._key_vectors, self._query_vectors = unit(plain @ whiten), unit(asking @ whiten)
 

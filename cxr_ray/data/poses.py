@@ -88,6 +88,17 @@ class Chests:
 
         return list(chain(*in_blocks(work, len(rows), self._pool)))
 
+    def polarities(self) -> Floats:
+        """Above 0 if bone is bright. Where the fit is poor, a chest's bright middle tells."""
+        gray, shown = self._layers[:, 0], self._layers[:, 1] / np.float32(255)
+        radius = np.hypot(*(np.indices(gray.shape[1:]) + 0.5) * 2 / _LAYER_SIDE - 1)
+        middle, rim, whole = (
+            (gray * part).sum((1, 2)) / ((shown * part).sum((1, 2)) + 1e-6)
+            for part in (radius < 0.3, radius > 0.5, 1)
+        )
+        spread = (gray - shown * whole[:, None, None]).std((1, 2)) + 1e-6
+        return np.asarray(self.fits * abs(self.fits) ** 3 + (middle - rim) / spread / 2)
+
     def relief(self, rows: Rows, poses: Maps) -> tuple[Floats, Floats]:
         """Each film's outlines in that pose, at even contrast; and how much of a pixel shows."""
         layers = self._layers[rows].astype(np.float32)
@@ -105,7 +116,9 @@ class Chests:
         reliefs, shown = self.relief(rows, poses)
         mean = self._chest.relief * shown
         amount = (reliefs * mean * WINDOW).sum((1, 2)) / ((mean**2 * WINDOW).sum((1, 2)) + 1e-6)
-        return np.asarray(reliefs - mean * amount[:, None, None])
+        own = reliefs - mean * amount[:, None, None]
+        # Capped, so that films with the same caption are not nearest to one another.
+        return np.asarray(np.tanh(own / (abs(own * WINDOW).mean((1, 2), keepdims=True) + 1e-6)))
 
     def _guesses(self, rows: Rows) -> Iterator[Guess]:
         return self._chest.guesses(self.relief(rows, self.frames[rows])[0])

@@ -88,6 +88,9 @@ COPIES = {
     "cropped": lambda x: x[13:, :-13],
     "shifted": lambda x: turned(x, 0, shift=0.1),
     "zoomed out": lambda x: turned(x, 0, border=cv2.BORDER_REFLECT, zoom=0.88),
+    "mirrored and captioned": lambda x: cv2.putText(
+        np.fliplr(x).copy(), "D14", (50, 110), 0, 0.4, 0
+    ),
     "mirrored, turned and brightened": lambda x: cv2.convertScaleAbs(
         turned(np.fliplr(x), 12), alpha=1.15, beta=10
     ),
