@@ -7,14 +7,24 @@ import cv2
 import numpy as np
 
 from benchmarks.bench import Bench, Figure, Line
-from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins
+from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins, thumbnail
 from cxr_ray.data.phantom import phantom
 from cxr_ray.scoring.intervals import bootstrap
+
+SIDE = 2 * THUMBNAIL_SIZE
+COPIES = (
+    lambda film: film[2:-2, 2:-2],
+    np.fliplr,
+    np.rot90,
+    np.invert,
+    lambda film: np.pad(film, SIDE // 10),
+    lambda film: cv2.warpAffine(film, cv2.getRotationMatrix2D((SIDE / 2,) * 2, 10, 1), film.shape),
+)
 
 
 def generate(seed: int) -> np.ndarray:
     rng = np.random.default_rng(seed)
-    return phantom(rng, rng, "normal", THUMBNAIL_SIZE)
+    return phantom(rng, rng, "normal", SIDE)
 
 
 def twins(_: Bench) -> list[Line]:
@@ -37,11 +47,10 @@ def _twin_search(count: int, planted: int) -> Line:
     films = np.empty((count, THUMBNAIL_SIZE, THUMBNAIL_SIZE), np.uint8)
     with Pool() as pool:
         for at, film in enumerate(pool.imap(generate, range(count - planted), 500)):
-            films[at] = film
-    for at in range(planted):  # brightened, and every other one cropped by 3%
-        part = films[at, 1:-1, 1:-1] if at % 2 else films[at]
-        resized = cv2.resize(part, films.shape[1:], interpolation=cv2.INTER_CUBIC)
-        films[count - planted + at] = cv2.convertScaleAbs(resized, alpha=1.1)
+            films[at] = thumbnail(film)
+    for at in range(planted):
+        copy = np.ascontiguousarray(COPIES[at % len(COPIES)](generate(at)))
+        films[count - planted + at] = thumbnail(cv2.convertScaleAbs(copy, alpha=1.1))
 
     started = time.perf_counter()
     first = find_twins(films)
