@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import cases, parts, scaling
 from benchmarks.bench import ROOT, Bench
-from cxr_ray.progress import print_table
+from cxr_ray.runtime.progress import print_table
 
 USUAL = {
     case.__name__: case

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cxr_ray import params
-from cxr_ray.recipes import overlay
+from cxr_ray.config import params
+from cxr_ray.config.recipes import overlay
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / "benchmarks/peers"

@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.bench import PEERS, Bench, Figure, Line, at_most, run, seconds, stage, versus
 from benchmarks.films import fullsize_films, study_films
-from cxr_ray.models.hardware import uses_bfloat16
+from cxr_ray.training.hardware import uses_bfloat16
 
 PREPARED = ("download films", "prepare", "split")
 ONEDNN = ("env", "TF_ENABLE_ONEDNN_OPTS=1")  # off by default on some processors

@@ -12,7 +12,7 @@ import pydicom
 from PIL import Image
 
 from benchmarks.bench import Bench
-from cxr_ray.data.phantom import phantom
+from cxr_ray.sources.phantom import phantom
 
 CLASSES = ("normal", "covid")
 

@@ -16,9 +16,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.peers import torch_cnn
 from cxr_ray.models.architectures import Classifier
-from cxr_ray.models.fit import Fit, Fold
-from cxr_ray.models.hardware import claim_device, room_for_rows
-from cxr_ray.models.rows import Rows
+from cxr_ray.training.fit import Fit, Fold
+from cxr_ray.training.hardware import claim_device, room_for_rows
+from cxr_ray.training.rows import Rows
 
 SCHEDULE_IN_AN_HOUR = 5 * 300 * 38_400 / 3600
 STUDY: dict[str, Any] = {

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from benchmarks.bench import Bench, Figure, Line
-from cxr_ray.data.duplicates import THUMBNAIL_SIZE, find_twins, thumbnail
-from cxr_ray.data.phantom import phantom
+from cxr_ray.data.twins.search import THUMBNAIL_SIZE, find_twins, thumbnail
 from cxr_ray.scoring.intervals import bootstrap
+from cxr_ray.sources.phantom import phantom
 
 SIDE = 2 * THUMBNAIL_SIZE
 COPIES = (

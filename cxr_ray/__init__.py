@@ -9,8 +9,8 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "CxrError": "errors",
     "UnreadableFilm": "errors",
-    "read_radiograph": "data.decode",
-    "load_model": "models.bundle",
+    "read_radiograph": "imaging.decode",
+    "load_model": "models.stored",
     "predict_files": "predict",
 }
 __all__ = list(_EXPORTS)

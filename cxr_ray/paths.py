@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+PACKAGE = Path(__file__).resolve().parent
+
 RAW = Path("data/raw")
 MANIFEST = Path("data/manifest.parquet")
 REJECTS = Path("data/rejects.csv")
@@ -15,6 +17,7 @@ SEARCHES = Path("runs/tune")
 AUDIT = Path("runs/audit")
 REPORTS = Path("reports")
 METRICS = Path("metrics.json")
+CARD = "model.json"  # the file that makes a folder a model
 CHECKSUMS = Path("checksums.json")
 SPLITS = Path("splits")
 PIPELINE = Path("dvc.yaml")

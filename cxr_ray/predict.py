@@ -1,8 +1,6 @@
 """A stored model and files in, probabilities out."""
 
-import csv
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from os import PathLike
@@ -11,14 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cxr_ray.cluster.workspace import Workspace
-from cxr_ray.config import Cluster
-from cxr_ray.csv_files import write_csv
-from cxr_ray.data.decode import decode, read_file
-from cxr_ray.data.files import list_files, why_not_a_film
+from cxr_ray.config.cluster import Cluster
 from cxr_ray.errors import CxrError, UnreadableFilm
-from cxr_ray.models.bundle import Model, load_model
-from cxr_ray.progress import print_table, printable, progress_bar
+from cxr_ray.imaging.decode import decode, read_file
+from cxr_ray.models.stored import Model, load_model
+from cxr_ray.runtime.progress import progress_bar
+from cxr_ray.runtime.workspace import Workspace
+from cxr_ray.sources.files import list_files, why_not_a_film
 
 AnyPath = str | PathLike[str]
 RAY_FROM = 2000  # files; fewer are done before Ray would have started
@@ -70,47 +67,6 @@ def predict_files(
     ]
 
 
-def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path | None) -> int:
-    """`cxr-ray predict`. Returns the exit status."""
-    if out and (out.is_dir() or out.suffix.lower() != ".csv"):
-        raise CxrError(f"--out takes a file name that ends in .csv, not {out}")
-    if out and out.exists() and not _holds_predictions(out):
-        raise CxrError(f"{out} exists, and predict did not write it: give --out another name")
-    model = load_model(name)
-    predictions = predict_files(model, paths, grad_cam)
-    header = ["path", "class", *(f"p_{label}" for label in model.classes), "error"]
-    digits = 6 if out else 4
-    rows = []
-    for row in predictions:
-        scores = [f"{value:.{digits}f}" for value in row.probabilities.values()]
-        blanks = [""] * (len(model.classes) - len(scores))
-        rows.append([str(row.path), row.label or "", *scores, *blanks, row.error or ""])
-    if out:
-        write_csv(out, header, rows)
-        print(f"Wrote {len(rows):,} rows to {out}")
-    else:
-        print_table(header, rows)
-    if point := model.operating_point:
-        print(
-            f"A film is called {printable(model.classes[-1])} from probability "
-            f"{model.threshold:.4g}, for {point['metric']} {point['target']} on validation films.",
-            file=sys.stderr,
-        )
-    if model.synthetic:
-        print("This model learned from synthetic phantoms, not patients.", file=sys.stderr)
-    if unreadable := sum(row.error is not None for row in predictions):
-        print(f"error: {unreadable:,} of {len(rows):,} files could not be read", file=sys.stderr)
-    return int(unreadable > 0)
-
-
-def _holds_predictions(path: Path) -> bool:
-    """With no column added, which would be someone's work."""
-    with path.open(newline="", errors="replace") as file:
-        header = next(csv.reader([file.readline(1 << 16)]), [])
-    scores = header[2:-1]
-    return header == ["path", "class", *scores, "error"] and {own[:2] for own in scores} == {"p_"}
-
-
 def _expand(paths: list[Path]) -> list[Path]:
     files = []
     for path in paths:
@@ -124,7 +80,7 @@ def _expand(paths: list[Path]) -> list[Path]:
 
 
 def _overlay_folder(model: Model, folder: Path) -> Path:
-    from cxr_ray.scoring.saliency import has_grad_cam
+    from cxr_ray.report.saliency import has_grad_cam
 
     if not has_grad_cam(model):
         raise CxrError(f"Grad-CAM needs a convolutional network, and {model.folder.name} is none")
@@ -137,8 +93,8 @@ def _overlay_folder(model: Model, folder: Path) -> Path:
 def _predict_with_ray(
     model: Model, overlays: Path | None, tasks: list[list[_File]]
 ) -> list[list[Prediction]]:
-    from cxr_ray.cluster.session import ray_session
-    from cxr_ray.cluster.tasks import map_shards
+    from cxr_ray.runtime.session import ray_session
+    from cxr_ray.runtime.tasks import map_shards
 
     with ray_session(Cluster()) as session:
         import ray
@@ -182,7 +138,7 @@ def _predict(
         by_class = dict(zip(model.classes, probs.tolist(), strict=True))
         done[number] = Prediction(path, model.classes[called], by_class)
         if overlays:
-            from cxr_ray.scoring.saliency import grad_cam, overlay
+            from cxr_ray.report.saliency import grad_cam, overlay
 
             # The row number keeps apart films that share a name.
             picture = overlay(film, grad_cam(model, film[None], [called])[0])

@@ -6,8 +6,8 @@ import pytest
 from helpers import run_stages, small_params
 from hypothesis import HealthCheck, settings
 
-from cxr_ray.cluster.session import ray_session
-from cxr_ray.config import Cluster
+from cxr_ray.config.cluster import Cluster
+from cxr_ray.runtime.session import ray_session
 
 settings.register_profile(
     "seeded",

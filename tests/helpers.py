@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from cxr_ray import params
-from cxr_ray.data.phantom import phantom
-from cxr_ray.link import STAGE_MODULES
-from cxr_ray.recipes import overlay
+from cxr_ray.config import params
+from cxr_ray.config.recipes import overlay
+from cxr_ray.runtime.code import STAGES
+from cxr_ray.sources.phantom import phantom
 
 ROOT = Path(__file__).parent.parent
 SMALL = {
@@ -30,8 +30,8 @@ def small_params(**changes):
 
 def run_stages(settings, *stages):
     names = {"download": settings.sources, "train": settings.networks, "tune": settings.tune}
-    for stage in stages or STAGE_MODULES:
-        run = import_module(STAGE_MODULES[stage]).run
+    for stage in stages or STAGES:
+        run = import_module(f"cxr_ray.stages.{stage}").run
         for arguments in [[name] for name in names[stage]] if stage in names else [[]]:
             run(settings, *arguments)
 

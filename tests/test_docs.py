@@ -10,11 +10,14 @@ import pytest
 from helpers import ROOT, SMALL, film, save_film, shell
 from ruamel.yaml import YAML
 
-from cxr_ray import params, paths, tables
+from cxr_ray import paths
 from cxr_ray.cli import _parser
-from cxr_ray.data.transforms import Augmenter
-from cxr_ray.models.search_space import plan_trials
-from cxr_ray.recipes import overlay
+from cxr_ray.config import params
+from cxr_ray.config.recipes import overlay
+from cxr_ray.data import tables
+from cxr_ray.imaging.augmentation import Augmenter
+from cxr_ray.runtime.yaml_files import editing
+from cxr_ray.training.search_space import plan_trials
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -73,7 +76,7 @@ def test_the_sources_example_under_dvc_with_every_other_key_left_out(tmp_path):
     assert [sum(films["label"] == label) for label in before.classes] == [16, 17]
     assert params.load(project / "params.yaml") == before
     assert (project / "params.yaml").read_text().startswith("# mine\n")
-    with params.editing(project / "params.yaml") as document:
+    with editing(project / "params.yaml") as document:
         del document["image"], document["tune"], document["sources"]["hospital"]["checksum"]
     output = shell("dvc", "repro", "split", cwd=project).stdout
     assert re.findall(r"Running stage '(.+)':", output) == ["link"]

@@ -5,15 +5,13 @@ import json
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 from helpers import ROOT, commit_all, file_bytes, film, save_film, shell
 
-from cxr_ray import params
-from cxr_ray.data.sources import list_source
-from cxr_ray.link import stage_files
-from cxr_ray.recipes import overlay
+from cxr_ray.config import params
+from cxr_ray.config.recipes import overlay
+from cxr_ray.data.listing import list_source
 
 PIP = (
     sys.executable,
@@ -172,9 +170,9 @@ def test_an_edit_to_the_users_folder_is_noticed(project):
 
 
 def test_changed_code_reruns_only_the_stages_that_use_it(project):
-    file = project.site / "cxr_ray/data/transforms.py"
+    file = project.site / "cxr_ray/imaging/augmentation.py"
     original = file.read_text()
-    file.write_text(original + "# changed\n")
+    file.write_text(original + "CHANGED = 1\n")
     assert ran(project.run("dvc", "repro", "code")) == ["link", "code"]
     assert project.stale() == {"augment"}
     file.write_text(original)
@@ -186,14 +184,21 @@ def test_a_moved_installation_reruns_nothing_but_the_links(project):
     assert ran(project.run("dvc", "repro")) == ["link"]
 
 
-def test_an_upgrade_from_a_git_url_reruns_the_stages(project, source):
-    version = source / "cxr_ray/__init__.py"
-    version.write_text(re.sub(r'__version__ = ".*"', '__version__ = "99.0"', version.read_text()))
+def test_an_upgrade_from_a_git_url_reruns_only_what_has_a_new_version(project, source):
+    def edit(name, old, new):
+        text, count = re.subn(old, new, (source / "cxr_ray" / name).read_text())
+        assert count
+        (source / "cxr_ray" / name).write_text(text)
+
+    edit("__init__.py", r'__version__ = ".*"', '__version__ = "99.0"')
+    edit("config/networks.py", "Rows a step", "Films in a batch")
+    edit("training/fit.py", "The training loop", "Fitting")
+    edit("runtime/progress.py", "_FEWEST_STEPS = 3", "_FEWEST_STEPS = 4")
+    edit("stage_versions.json", r'("audit": {\s*"version": )', r"\g<1>9")
+    shell(sys.executable, "-c", "from cxr_ray.runtime.code import *; record_digests()", cwd=source)
     commit_all(source)
     shell(*PIP, "--upgrade", "--target", project.site, f"git+{source.as_uri()}")
-    first = ran(project.run("dvc", "repro", "download"))
-    assert first == ["link", "code", "download@data"]
-    assert project.stale() == set(ran(project.output)) - {"link", *first}
+    assert ran(project.run("dvc", "repro")) == ["link", "code", "audit"]
 
 
 def test_removing_the_link_stage_leaves_the_package_whole(project):
@@ -238,13 +243,3 @@ def test_without_a_local_folder_a_second_run_does_nothing_until_the_package_move
     assert ran(sample.run("dvc", "repro", "code")) == []
     sample.site = sample.site.rename(tmp_path / "moved")
     assert ran(sample.run("dvc", "repro", "code")) == ["link"]
-
-
-def test_a_stage_depends_on_all_it_imports_and_little_else():
-    def names(stage):
-        return {Path(file).name for file in stage_files(stage)}
-
-    assert {"fit.py", "backbones.py", "optimizers.py"} <= names("train")
-    assert {"dicom.py", "duplicates.py"} <= names("prepare")
-    assert "report.html" in names("evaluate")
-    assert not {"report.py", "metrics.py", "classical.py", "decode.py"} & names("train")

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from helpers import ROOT, run_stages, shell
 
-from cxr_ray import CxrError, load_model, params, paths, predict_files, tables
+from cxr_ray import CxrError, load_model, paths, predict_files
+from cxr_ray.config import params
+from cxr_ray.data import tables
 
 STORED = ROOT / "tests/fixtures/format-1"
 EXPECTED = json.loads((STORED / "predictions.json").read_text())

@@ -8,11 +8,14 @@ import onnxruntime
 import pytest
 from helpers import save_film, shell
 
-from cxr_ray import CxrError, load_model, paths, predict, predict_files, read_radiograph, tables
-from cxr_ray.csv_files import read_csv
-from cxr_ray.export import export_onnx
-from cxr_ray.models.store import model_folder
-from cxr_ray.scoring.cases import cases_of, load_films
+from cxr_ray import CxrError, load_model, paths, predict, predict_files, read_radiograph
+from cxr_ray.cli.predict import command
+from cxr_ray.data import tables
+from cxr_ray.data.films import load_films
+from cxr_ray.models.export import export_onnx
+from cxr_ray.runtime.csv_files import read_csv
+from cxr_ray.scoring.cases import cases_of
+from cxr_ray.training.saving import model_folder
 
 
 def stored_test_predictions(settings, name):
@@ -56,11 +59,11 @@ def test_a_copied_model_calls_films_at_the_reported_threshold(finished, name, tm
 def test_only_our_own_files_are_overwritten(finished, tmp_path, content):
     film, csv, onnx = save_film(tmp_path / "a.png", 0), tmp_path / "a.csv", tmp_path / "a.onnx"
     for _ in range(2):
-        assert predict.command("cnn", [film], csv, None) == 0
+        assert command("cnn", [film], csv, None) == 0
     for path in (csv, onnx):
         path.write_text(content)
     with pytest.raises(CxrError, match="predict did not write it"):
-        predict.command("cnn", [film], csv, None)
+        command("cnn", [film], csv, None)
     with pytest.raises(CxrError, match="export did not write it"):
         export_onnx("cnn", onnx)
     assert csv.read_text() == onnx.read_text() == content

@@ -7,10 +7,11 @@ import timm
 from helpers import run_stages
 from safetensors.torch import save_file
 
-from cxr_ray import params, paths, predict_files
-from cxr_ray.models.store import model_folder
-from cxr_ray.recipes import load_recipe, overlay, recipe_names
-from cxr_ray.scoring.results import Results
+from cxr_ray import paths, predict_files
+from cxr_ray.config import params
+from cxr_ray.config.recipes import load_recipe, overlay, recipe_names
+from cxr_ray.report.results import Results
+from cxr_ray.training.saving import model_folder
 
 
 def shrunk(name):

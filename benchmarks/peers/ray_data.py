@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from cxr_ray.cluster.session import ray_session
-from cxr_ray.config import Cluster
+from cxr_ray.config.cluster import Cluster
+from cxr_ray.runtime.session import ray_session
 
 
 def augment(films: str, out: str) -> None:

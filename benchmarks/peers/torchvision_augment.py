@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
-from cxr_ray import tables
+from cxr_ray.data import tables
 
 # It cannot repeat the edge, and fills with black. Our warp is bilinear too.
 TRANSFORM = v2.Compose(

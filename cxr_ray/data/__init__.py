@@ -1,1 +1,1 @@
-"""From files to shards."""
+"""Which films are used, with what label, and in which part of the split."""

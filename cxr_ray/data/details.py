@@ -3,7 +3,7 @@
 import re
 
 from cxr_ray.data.labels import words
-from cxr_ray.data.sheet import normal
+from cxr_ray.sources.sheet import normal
 
 _NO_VALUE = re.compile(r"|-+|\?+|n/?a|nan|null|none|unknown|anon(ymous|ymi[sz]ed)?")
 _OLDEST = 120

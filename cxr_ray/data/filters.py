@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 from functools import cache
 
-from cxr_ray.config import Source
+from cxr_ray.config.sources import Source
 from cxr_ray.data.details import FRONTAL, LATERAL, LYING, SLICES
 from cxr_ray.data.labels import matches, words
-from cxr_ray.data.sheet import field_name
+from cxr_ray.sources.sheet import field_name
 
 # Table columns and DICOM fields that say how a film was taken, as `field_name` spells them.
 _VIEWS = {"view", "viewposition", "projection", "frontallateral"}

@@ -4,9 +4,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from cxr_ray.data.sheet import normal
 from cxr_ray.errors import CxrError
-from cxr_ray.progress import printable
+from cxr_ray.runtime.progress import printable
+from cxr_ray.sources.sheet import normal
 
 REST = "*"
 UNMAPPED = "label maps to no class"

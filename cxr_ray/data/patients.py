@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from statistics import median
 
-from cxr_ray.data.files import is_structure
 from cxr_ray.data.labels import is_label_word, words
+from cxr_ray.sources.files import is_structure
 
 AUTO = "auto"
 _WELL_KNOWN = (

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from cxr_ray import paths
-from cxr_ray.config import Split
-from cxr_ray.csv_files import read_csv, write_csv
+from cxr_ray.config.data import Split
+from cxr_ray.config.params import read_yaml
 from cxr_ray.errors import CxrError
-from cxr_ray.params import read_yaml
+from cxr_ray.runtime.csv_files import read_csv, write_csv
 
 # A place is a fold's number, or one of these.
 TEST, ANY_FOLD, NOWHERE = -1, -2, -3
@@ -43,7 +43,7 @@ def adopt_unrecorded(settings: Split) -> None:
     """Records the split of a project that has none on record, before DVC deletes its tables."""
     if paths.SPLITS.exists() or not (paths.SPLIT.exists() and paths.MANIFEST.exists()):
         return
-    from cxr_ray import tables
+    from cxr_ray.data import tables
 
     films, split = tables.read_table(paths.MANIFEST), tables.read_table(paths.SPLIT)
     digests = dict(zip(films["image_id"], films["file_sha256"], strict=True))

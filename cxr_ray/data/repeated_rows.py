@@ -6,7 +6,7 @@ from dataclasses import replace
 from cxr_ray.data.candidates import Candidate, Reject
 from cxr_ray.data.details import first_value
 from cxr_ray.data.labels import UNMAPPED, LabelMap, is_negative
-from cxr_ray.data.own_test import TEST
+from cxr_ray.sources.own_test import TEST
 
 Claim = tuple[str, Candidate | Reject]  # a row's label as written, and what came of the row
 

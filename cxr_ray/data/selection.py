@@ -7,8 +7,8 @@ from typing import Any
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from cxr_ray.config import Params
-from cxr_ray.data.own_test import TEST
+from cxr_ray.config.schema import Params
+from cxr_ray.sources.own_test import TEST
 
 Row = dict[str, Any]
 EXTERNAL_OVERLAP = "external film left out"

@@ -1,1 +1,1 @@
-"""Networks, classical models and votes."""
+"""Networks, classical models, and the stored model."""

@@ -1,19 +1,35 @@
 """One family of networks: an optional pretrained backbone, then the layers in params.yaml."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, NamedTuple, TypeGuard
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from cxr_ray.config.layers import parse_layer
 from cxr_ray.errors import CxrError
-from cxr_ray.models.layers import parse_layer
 from cxr_ray.models.preprocess import Normalise
 
 if TYPE_CHECKING:
-    from cxr_ray.config import Network
+    from cxr_ray.config.networks import Network
+
+
+class Architecture(NamedTuple):
+    """What a stored network is rebuilt from. Training's settings may change; these may not."""
+
+    backbone: str | None
+    trainable_layers: int | None
+    layers: list[str]
+    padding: str
+    channels: int
+    input_size: int
+    centre: bool
+    dense_units: int
+    dropout: float
+    weights: None = None  # the model's folder has them all
+    weights_checksum: str | None = None
 
 
 class Conv(nn.Conv2d):
@@ -80,7 +96,9 @@ def _is_conv_pool(layer: nn.Module, following: list[nn.Module]) -> TypeGuard[nn.
 class Classifier(nn.Module):
     """`frozen` is the same in every fold, so its outputs can be shared; `trained` is not."""
 
-    def __init__(self, settings: "Network", class_count: int, pretrained: bool = True) -> None:
+    def __init__(
+        self, settings: "Network | Architecture", class_count: int, pretrained: bool = True
+    ) -> None:
         super().__init__()
         frozen: list[nn.Module] = [
             Normalise([0.5], [0.25]) if settings.centre else Normalise([0], [1])
@@ -100,14 +118,14 @@ class Classifier(nn.Module):
             self.backbone_shape = self.trained(outputs).shape
         self._add_layers(settings)
 
-    def with_head(self, settings: "Network") -> "Classifier":
+    def with_head(self, settings: "Network | Architecture") -> "Classifier":
         """A copy to train: the same backbone, under new layers."""
         copy = deepcopy(self, {id(self.frozen): self.frozen})
         del copy.trained[self.head_start :]
         copy._add_layers(settings)
         return copy
 
-    def _add_layers(self, settings: "Network") -> None:
+    def _add_layers(self, settings: "Network | Architecture") -> None:
         self.penalties: dict[int, float] = {}
         _, width, side, _ = self.backbone_shape
         gray = not settings.backbone
@@ -165,7 +183,7 @@ class Classifier(nn.Module):
         while layers:
             layer = layers.pop(0)
             if sparse and _is_conv_pool(layer, layers):
-                from cxr_ray.models.conv_pool import conv_pool  # imports a compiler
+                from cxr_ray.models.kernels.conv_pool import conv_pool  # imports a compiler
 
                 values = conv_pool(values, layer)
                 del layers[0]

@@ -16,11 +16,12 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 import timm
 
 if TYPE_CHECKING:
-    from cxr_ray.config import Network
+    from cxr_ray.config.networks import Network
+    from cxr_ray.models.architectures import Architecture
 
 
 def backbone_blocks(
-    settings: "Network", pretrained: bool
+    settings: "Network | Architecture", pretrained: bool
 ) -> tuple[list[nn.Module], list[nn.Module]]:
     """The frozen blocks, normalising first, and the blocks to train."""
     name = str(settings.backbone)
@@ -37,7 +38,7 @@ def backbone_blocks(
     return [normalise, *blocks[:cut]], blocks[cut:]
 
 
-def _create(name: str, settings: "Network", pretrained: bool) -> Any:
+def _create(name: str, settings: "Network | Architecture", pretrained: bool) -> Any:
     overlay = {}
     if pretrained and settings.weights:
         path = Path(settings.weights).expanduser()

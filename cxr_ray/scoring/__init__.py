@@ -1,1 +1,1 @@
-"""From predictions to scores and the report."""
+"""Metrics, intervals, calibration, probes and the verdict: arrays in, numbers out."""

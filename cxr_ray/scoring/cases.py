@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cxr_ray import paths, tables
-from cxr_ray.errors import CxrError
+from cxr_ray.data import tables
 from cxr_ray.scoring.intervals import Bootstrap, bootstrap
 from cxr_ray.scoring.metrics import Floats, Labels
 
@@ -34,17 +33,6 @@ class Cases:
 
     def bootstrap(self, resamples: int, seed: int) -> Bootstrap:
         return bootstrap(self.labels, self.probs, self.films["group_id"], resamples, seed)
-
-
-def load_films(classes: list[str]) -> tables.Columns:
-    """The manifest and the split, which share their order, with each label as a number."""
-    manifest, split = tables.read_table(paths.MANIFEST), tables.read_table(paths.SPLIT)
-    if not all(np.array_equal(manifest[key], split[key]) for key in ("image_id", "label")):
-        raise CxrError(f"{paths.SPLIT} is from other films: run `dvc repro`")
-    if not set(split["label"]) <= set(classes):
-        raise CxrError(f"{paths.MANIFEST} is from other classes: run `dvc repro`")
-    films = manifest | split
-    return films | {"class": tables.positions(films["label"], classes)}
 
 
 def cases_of(model: str, predictions: tables.Columns, films: tables.Columns) -> Cases:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cxr_ray.config import Evaluate
+from cxr_ray.config.evaluate import Evaluate
+from cxr_ray.models.calibration import calls
 from cxr_ray.scoring import metrics
-from cxr_ray.scoring.calibration import calls, operating_threshold
+from cxr_ray.scoring.calibration import operating_threshold
 from cxr_ray.scoring.cases import Cases
 from cxr_ray.scoring.intervals import Bootstrap, Estimate
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cxr_ray.scoring.calibration import calls
+from cxr_ray.models.calibration import calls
 from cxr_ray.scoring.cases import Cases
 from cxr_ray.scoring.intervals import Estimate
 from cxr_ray.scoring.scorecard import Scorecard

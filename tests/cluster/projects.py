@@ -8,8 +8,8 @@ from pathlib import Path
 from helpers import file_bytes, small_params
 from hosts import Hosts
 
-from cxr_ray import params
-from cxr_ray.recipes import overlay
+from cxr_ray.config import params
+from cxr_ray.config.recipes import overlay
 
 LAYERS = ["conv 8", "conv 8", "pool", "dropout", "flatten", "dense 8"]
 

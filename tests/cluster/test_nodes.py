@@ -7,8 +7,8 @@ from hosts import BUCKET
 from projects import nodes_of
 from safetensors.numpy import load
 
-from cxr_ray import tables
-from cxr_ray.csv_files import read_csv
+from cxr_ray.data import tables
+from cxr_ray.runtime.csv_files import read_csv
 
 pytestmark = pytest.mark.cluster
 

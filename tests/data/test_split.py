@@ -6,9 +6,11 @@ from helpers import run_stages, small_params
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cxr_ray import CxrError, paths, tables
-from cxr_ray.config import Split
-from cxr_ray.data.split import TEST, assign_folds
+from cxr_ray import CxrError, paths
+from cxr_ray.config.data import Split
+from cxr_ray.data import tables
+from cxr_ray.data.folds import assign_folds
+from cxr_ray.data.places import TEST
 
 
 @settings(max_examples=60)

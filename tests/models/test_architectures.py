@@ -7,10 +7,11 @@ from safetensors.torch import save_file
 from torch import nn
 from torch.nn import functional
 
-from cxr_ray import CxrError, params
-from cxr_ray.config import Network
+from cxr_ray import CxrError
+from cxr_ray.config import params
+from cxr_ray.config.networks import Network
+from cxr_ray.config.recipes import load_recipe
 from cxr_ray.models.architectures import Classifier, Dropout
-from cxr_ray.recipes import load_recipe
 
 
 def films(count, side):

@@ -7,7 +7,7 @@ import skops.io
 from sklearn.preprocessing import FunctionTransformer
 
 from cxr_ray import CxrError
-from cxr_ray.config import Baseline
+from cxr_ray.config.baselines import Baseline
 from cxr_ray.models.classical import dump_estimator, fit_estimator, load_estimator, logits
 
 

@@ -1,9 +1,12 @@
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
 from torch.nn import functional
 
-from cxr_ray.models import conv_pool
 from cxr_ray.models.architectures import Conv, Pool
+from cxr_ray.models.kernels import conv_pool
 
 
 def gradients(function, maps, layer):
@@ -41,6 +44,43 @@ def test_in_bfloat16_it_equals_torchs_own_but_for_rounding(channels, side):
     assert torch.equal(found[0], expected[0])
     for own, theirs in zip(found, expected, strict=True):
         torch.testing.assert_close(own, theirs, rtol=0, atol=theirs.abs().max().item() / 100)
+
+
+@settings(max_examples=60)
+@given(
+    # Each count of channels is compiled apart, so these are the ones above.
+    shape=st.tuples(st.integers(1, 4), st.sampled_from([1, 5, 35]), *[st.integers(4, 40)] * 2),
+    filters=st.integers(1, 40),
+    padding=st.integers(0, 1),
+    layout=st.sampled_from([torch.contiguous_format, torch.channels_last]),
+    step=st.integers(1, 2),
+)
+def test_any_shape_and_layout_equals_torchs_own(shape, filters, padding, layout, step):
+    torch.manual_seed(0)
+    layer = Conv(shape[1], filters, 3, padding=padding).to(memory_format=layout)
+    wide = torch.randn(*shape[:3], shape[3] * step).contiguous(memory_format=layout)
+    maps = wide[..., ::step].requires_grad_()
+    expected = gradients(lambda maps, layer: functional.max_pool2d(layer(maps), 2), maps, layer)
+    found = gradients(conv_pool.conv_pool, maps, layer)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        *(
+            (options, (1, 4, 12, 12))
+            for options in (
+                {"kernel_size": 5}, {"stride": 2}, {"dilation": 2}, {"groups": 2}, {"bias": False},
+                {"padding": (1, 0)}, {"padding": 1, "padding_mode": "reflect"},
+            )
+        ),
+        *(({}, shape) for shape in ((1, 3, 12, 12), (4, 12, 12), (0, 4, 12, 12), (1, 4, 3, 12))),
+    ],
+)  # fmt: skip
+def test_what_the_loops_cannot_take_is_refused(options, shape):
+    with pytest.raises(ValueError, match="takes"):
+        conv_pool.conv_pool(torch.zeros(shape), nn.Conv2d(4, 4, **{"kernel_size": 3} | options))
 
 
 @pytest.mark.parametrize("value", [float("nan"), -float("nan"), float("inf"), -1.5])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest, norm
 
-from cxr_ray.scoring.calibration import softmax
+from cxr_ray.models.calibration import softmax
 from cxr_ray.scoring.intervals import bootstrap
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from cxr_ray.scoring.calibration import fit_calibration, operating_threshold, softmax
+from cxr_ray.models.calibration import softmax
+from cxr_ray.scoring.calibration import fit_calibration, operating_threshold
 from cxr_ray.scoring.metrics import per_class, score, weighted_scores
 
 

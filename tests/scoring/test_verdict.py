@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from helpers import small_params
 
-from cxr_ray.config import Evaluate
+from cxr_ray.config.evaluate import Evaluate
+from cxr_ray.report.results import Results
 from cxr_ray.scoring.cases import Cases
 from cxr_ray.scoring.intervals import Estimate
-from cxr_ray.scoring.results import Results
 from cxr_ray.scoring.scorecard import Scorecard
 from cxr_ray.scoring.verdict import audit_verdict, with_model
 

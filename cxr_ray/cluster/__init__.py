@@ -1,1 +1,0 @@
-"""Everything that knows about Ray's nodes. Each module imports ray only once it is called."""

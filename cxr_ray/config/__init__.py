@@ -1,0 +1,1 @@
+"""params.yaml: its schema, a file a section, and the recipes."""

@@ -1,0 +1,1 @@
+"""Finds the copies of one film."""

@@ -1,0 +1,31 @@
+"""From a model's scores to probabilities, and from those to a call."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Calibration(NamedTuple):
+    temperature: float
+    # By fold and class. Class weights shift the odds of a class, which no temperature can undo.
+    offsets: list[list[float]]
+
+    def probabilities(self, logits: Iterable[NDArray[Any]]) -> list[NDArray[np.float64]]:
+        """Both are by fold, film and class."""
+        folds = zip(logits, self.offsets, strict=True)
+        return [softmax(own.astype(np.float64) / self.temperature + shift) for own, shift in folds]
+
+
+def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
+    return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+
+
+def calls(probs: NDArray[np.float64], threshold: float | None) -> NDArray[np.intp]:
+    """The last class from its threshold on, or else the likeliest of the others."""
+    if threshold is None:
+        return np.asarray(probs.argmax(axis=1))
+    others = probs[:, :-1].argmax(axis=1)
+    return np.asarray(np.where(probs[:, -1] >= threshold, probs.shape[1] - 1, others))

@@ -1,0 +1,1 @@
+"""Ray, processes, progress, and writes that are whole or absent."""

@@ -1,0 +1,1 @@
+"""Where films come from: downloads, archives, folders and tables."""
