@@ -17,7 +17,6 @@ SEARCHES = Path("runs/tune")
 AUDIT = Path("runs/audit")
 REPORTS = Path("reports")
 METRICS = Path("metrics.json")
-CARD = "model.json"  # the file that makes a folder a model
 CHECKSUMS = Path("checksums.json")
 SPLITS = Path("splits")
 PIPELINE = Path("dvc.yaml")

@@ -85,8 +85,8 @@ def _classes(films: list[str], positive: str | None, wanted: list[str]) -> list[
     if not 2 <= len(classes) <= _MOST_CLASSES or not (anchored or len(classes) == len(level)):
         raise CxrError(
             "--data takes one folder a class, for two or more, and no such folders were found. "
-            f"{_candidates(levels)} If those are classes and not patients, name them with "
-            "--classes. If the labels are in a table, describe it in params.yaml."
+            f"{_candidates(levels)} --classes names the class folders. "
+            "If the labels are in a table, describe it in params.yaml."
         )
     if others := [name for name in level if name not in classes]:
         _say(f"Not taken for classes, unless you name them with --classes: {others[:10]}")

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from cxr_ray.errors import CxrError
 from cxr_ray.models.preprocess import resize
 from cxr_ray.models.stored import Model, NetworkModel, VoteModel, load_model
-from cxr_ray.runtime.outputs import write_whole
 
 
 class _Folds(nn.Module):
@@ -72,7 +71,9 @@ def export_onnx(name: str, out: Path | None = None) -> Path:
     program.model.metadata_props["threshold"] = json.dumps(model.threshold)
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    write_whole(out, program.model_proto.SerializeToString())
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.unlink(missing_ok=True)  # it may be a hard link
+    program.save(out)
     return out
 
 

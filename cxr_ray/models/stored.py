@@ -17,10 +17,9 @@ from cxr_ray import paths
 from cxr_ray.errors import CxrError
 from cxr_ray.models.architectures import Architecture, Classifier
 from cxr_ray.models.calibration import Calibration, calls
+from cxr_ray.models.card import CARD, MODEL_FORMAT
 from cxr_ray.models.preprocess import resize_films
-from cxr_ray.paths import CARD
 
-MODEL_FORMAT = 2
 Films = NDArray[np.uint8]
 _PIXELS_AT_ONCE = 1 << 17  # keeps a batch's feature maps near the processor's cache
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from cxr_ray import paths
 from cxr_ray.config.schema import Params
-from cxr_ray.paths import CARD
+from cxr_ray.models.card import CARD
 
 
 def operating_goal(params: Params) -> dict[str, Any]:
@@ -27,7 +27,11 @@ def keep_for_new_threshold(params: Params) -> None:
     for card in (
         own for home in (paths.NETWORKS, paths.BASELINES) for own in home.glob(f"*/{CARD}")
     ):
-        if has_other_goal(json.loads(card.read_text()), params):
+        try:
+            stored = json.loads(card.read_text())
+        except ValueError:  # damaged, and about to be made again
+            continue
+        if has_other_goal(stored, params):
             shutil.rmtree(paths.KEPT / card.parent, ignore_errors=True)
             shutil.copytree(card.parent, paths.KEPT / card.parent)
 

@@ -12,9 +12,8 @@ from cxr_ray.config.schema import Params
 from cxr_ray.data import tables
 from cxr_ray.data.films import films_digest
 from cxr_ray.errors import CxrError
+from cxr_ray.models.card import CARD, MODEL_FORMAT
 from cxr_ray.models.predictions import PerFold, covers, prediction_rows, scored_films
-from cxr_ray.models.stored import MODEL_FORMAT
-from cxr_ray.paths import CARD
 from cxr_ray.runtime.outputs import write_json
 from cxr_ray.scoring.calibration import fit_calibration, operating_threshold
 from cxr_ray.training import kept
@@ -76,10 +75,11 @@ def current_predictions(params: Params, name: str, split: tables.Columns) -> tab
     if not (folder / CARD).exists():
         raise CxrError(f"the model {name} has not been trained: run `dvc repro`")
     card, predictions = read_card(folder), tables.read_table(folder / tables.PREDICTIONS_FILE)
-    wanted: dict[str, Any] = {"classes": params.classes, "films": films_digest()}
-    if name in params.networks:
-        wanted["architecture"] = architecture(params, name)
-    if not covers(predictions, split) or any(card.get(k, own) != own for k, own in wanted.items()):
+    settings = architecture(params, name) if name in params.networks else {}
+    stored = card | card.get("architecture", {})
+    wanted = {"classes": params.classes, "films": films_digest(), **settings}
+    # An earlier release's card lacks some of these.
+    if not covers(predictions, split) or any(stored.get(k, v) != v for k, v in wanted.items()):
         raise CxrError(f"the model {name} is from other films or settings: run `dvc repro`")
     if kept.has_other_goal(card, params):
         raise CxrError(
