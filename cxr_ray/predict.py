@@ -15,7 +15,7 @@ from cxr_ray.imaging.decode import decode, read_file
 from cxr_ray.models.stored import Model, load_model
 from cxr_ray.runtime.progress import progress_bar
 from cxr_ray.runtime.workspace import Workspace
-from cxr_ray.sources.files import list_files, why_not_a_film
+from cxr_ray.sources.files import list_films
 
 AnyPath = str | PathLike[str]
 RAY_FROM = 2000  # files; fewer are done before Ray would have started
@@ -72,7 +72,7 @@ def _expand(paths: list[Path]) -> list[Path]:
     for path in paths:
         if not path.is_dir():
             files.append(path)
-        elif films := [path / file for file in list_files(path) if not why_not_a_film(file)]:
+        elif films := [path / file for file in list_films(path)]:
             files += films
         else:
             raise CxrError(f"there are no films in {path}")
@@ -87,6 +87,7 @@ def _overlay_folder(model: Model, folder: Path) -> Path:
     if folder.exists() and any(folder.iterdir()):
         raise CxrError(f"Grad-CAM overlays go to a new or empty folder, and {folder} holds files")
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")  # they show films, and carry their names
     return folder.resolve()
 
 

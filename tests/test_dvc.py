@@ -12,6 +12,7 @@ from helpers import ROOT, commit_all, file_bytes, film, save_film, shell
 from cxr_ray.config import params
 from cxr_ray.config.recipes import overlay
 from cxr_ray.data.listing import list_source
+from cxr_ray.runtime.csv_files import read_csv
 
 PIP = (
     sys.executable,
@@ -150,6 +151,16 @@ def test_a_new_operating_point_trains_nothing(project):
     scores = json.loads((project.folder / "metrics.json").read_text())["models"]["cnn"]
     assert card["operating_point"]["metric"] == "specificity"
     assert round(card["operating_point"]["threshold"], 4) == scores["operating_point"]["threshold"]
+
+
+def test_of_three_classes_predict_gives_the_likeliest_and_the_call_at_the_threshold(project):
+    project.run(project.site / "bin/cxr-ray", "predict", "cnn", project.films, "--out", "out.csv")
+    card = json.loads((project.folder / "runs/networks/cnn/model.json").read_text())
+    for row in read_csv(project.folder / "out.csv"):
+        probs = {name: float(row[f"p_{name}"]) for name in card["classes"]}
+        assert probs[row["class"]] == max(probs.values())
+        reached = probs["Pneumonia"] >= card["operating_point"]["threshold"]
+        assert row["is_Pneumonia"] == ("yes" if reached else "no")
 
 
 def test_a_bad_setting_stops_the_first_stage_that_runs(project):

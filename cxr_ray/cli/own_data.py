@@ -6,6 +6,7 @@ sign that it is one, and not a patient.
 
 import re
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,23 @@ from cxr_ray.data.patients import find_pattern, patient_in
 from cxr_ray.errors import CxrError
 from cxr_ray.runtime.progress import printable
 from cxr_ray.sources import own_test
-from cxr_ray.sources.files import label_folders, list_files, why_not_a_film
+from cxr_ray.sources.files import label_folders, list_films
 from cxr_ray.sources.sheet import normal
 
-_MOST_CLASSES = 30
-_FILMS_OF_A_CLASS = 20  # few patients have so many
-_QUALIFIERS = re.compile(
-    r"lungs?|chest|cxr|x|rays?|xrays?|films?|images?|cases|patients|class|label|grade|stage|type"
-    r"|mild|moderate|severe|a?typical|indeterminate|active|latent|acute|chronic|other|and|or|with"
-    r"|pulmonary|frontal|lateral|\d"
+_FILMS_OF_A_CLASS = 20  # a smaller folder with an unknown name is taken for a stray one
+_GENERIC = re.compile(
+    r"lungs?|chest|cxr|x|rays?|xrays?|films?|images?|cases|patients|and|or|with|pulmonary|heart|\d"
 )
-_SOMEONE = re.compile(r"patient|pat|pt|p|case|subject|subj?|person|id|mrn|\d\d+")
+_CLASS_WORD = re.compile(
+    r"class|label|grade|stage|type|mild|moderate|severe|a?typical|indeterminate|active|latent"
+    r"|acute|chronic|others?|frontal|lateral"
+)
 
 
 def settings_for(data: Path, positive: str | None, wanted: list[str]) -> dict[str, Any]:
     if not data.is_dir():
         raise CxrError(f"--data takes a folder with one folder a class, and {data} is a file")
-    films = [path for path in list_files(data) if not why_not_a_film(path)]
+    films = list_films(data)
     classes = _in_order(_classes(films, positive, wanted), positive)
     _say(f"Classes: {classes}" + (f"; {classes[-1]!r} is positive." if len(classes) == 2 else ""))
 
@@ -47,50 +48,58 @@ def settings_for(data: Path, positive: str | None, wanted: list[str]) -> dict[st
 
 
 def _classes(films: list[str], positive: str | None, wanted: list[str]) -> list[str]:
-    levels: list[Counter[str]] = []
-    spelling: dict[str, str] = {}
-    for folders in label_folders(films)[1].values():
-        levels += [Counter() for _ in folders[len(levels) :]]
-        for level, folder in zip(levels, folders, strict=False):
-            level[normal(folder)] += 1
-            spelling[normal(folder)] = folder.strip()
-    levels = [Counter({spelling[key]: size for key, size in own.items()}) for own in levels]
-    levels = [level for level in levels if len(level) > 1]
+    paths = Counter(tuple(map(normal, own)) for own in label_folders(films)[1].values())
+    spelling = {normal(part): part.strip() for film in films for part in film.split("/")[:-1]}
+    level = _class_level(paths, normal(positive or ""), spelling)
+    found = sorted(spelling[key] for key in level)
     for name in [*wanted, *filter(None, [positive])]:
         if normal(name) not in spelling:
-            raise CxrError(f"there is no folder of films named {name!r}. {_candidates(levels)}")
+            raise CxrError(f"there is no folder of films named {name!r}. {_candidates(found)}")
     if wanted:
         return [spelling[normal(name)] for name in wanted]
 
-    def is_sure(name: str) -> bool:
-        return normal(name) == normal(positive or "") or not _unknown_words(name)
-
-    def has_sure_name(level: Counter[str]) -> bool:
-        numbered = all(name.isdigit() for name in level)  # 1, 2, 3 ... are patients
-        named = [name for name in level if is_sure(name) and not name.isdigit()]
-        return bool(named) or (numbered and "0" in level and len(level) <= 5) or positive in level
-
-    anchored = next(filter(has_sure_name, levels), None)
-    level = anchored or next(iter(levels), Counter())
-    if len(level) == 2 and (positive or not anchored):
-        return list(level)  # the user has named one of them, or is about to be asked
-
-    def is_likely(name: str) -> bool:
-        unknown = _unknown_words(name)
-        large = level[name] >= _FILMS_OF_A_CLASS or len(level) == 2
-        alone = len(unknown) == 1 and not _SOMEONE.fullmatch(unknown[0])
-        return large and alone and (bool(anchored) or len(level) <= 5)
-
-    classes = [name for name in level if (anchored and is_sure(name)) or is_likely(name)]
-    if not 2 <= len(classes) <= _MOST_CLASSES or not (anchored or len(classes) == len(level)):
+    sure = [
+        name for name in found if _is_class_name(name) or normal(name) == normal(positive or "")
+    ]
+    others = [name for name in found if name not in sure]
+    # Of two, the user has named one or is about to be asked; or the other goes with "Normal".
+    if len(found) == 2 and (positive or len(sure) != 1 or others[0].isalpha()):
+        return found
+    if all(name.isdigit() for name in found) and "0" in found and 1 < len(found) <= 5:
+        return found
+    if len(sure) < 2 or any(level[normal(name)] >= _FILMS_OF_A_CLASS for name in others):
         raise CxrError(
-            "--data takes one folder a class, for two or more, and no such folders were found. "
-            f"{_candidates(levels)} --classes names the class folders. "
-            "If the labels are in a table, describe it in params.yaml."
+            "--data takes one folder a class, for two or more, and the names do not show which "
+            f"are classes. {_candidates(found)} Name the classes with --classes. If the labels "
+            "are in a table, describe it in params.yaml."
         )
-    if others := [name for name in level if name not in classes]:
+    if others:
         _say(f"Not taken for classes, unless you name them with --classes: {others[:10]}")
-    return classes
+    return sure
+
+
+def _class_level(
+    paths: Counter[tuple[str, ...]], positive: str, spelling: dict[str, str]
+) -> Counter[str]:
+    """The films in each folder that is named like a class, or lies beside one that is."""
+    parents = set()
+    for path in paths:
+        named = (
+            at for at, own in enumerate(path) if own == positive or _is_class_name(spelling[own])
+        )
+        parents |= {path[:at] for at in islice(named, 1)}
+    level: Counter[str] = Counter()
+    for path, count in paths.items():
+        if depths := [at for at in range(len(path)) if path[:at] in (parents or {()})]:
+            level[path[depths[-1]]] += count
+    return level
+
+
+def _is_class_name(name: str) -> bool:
+    telling = [word for word in words(name) if not _GENERIC.fullmatch(word)]
+    return bool(telling) and all(
+        is_label_word(own) or _CLASS_WORD.fullmatch(own) for own in telling
+    )
 
 
 def _in_order(classes: list[str], positive: str | None) -> list[str]:
@@ -116,16 +125,10 @@ def _in_order(classes: list[str], positive: str | None) -> list[str]:
     )
 
 
-def _unknown_words(name: str) -> list[str]:
-    own = words(name)
-    unknown = [word for word in own if not (is_label_word(word) or _QUALIFIERS.fullmatch(word))]
-    return unknown if own else [name]
-
-
-def _candidates(levels: list[Counter[str]]) -> str:
-    if not levels:
-        return "The films do not lie in different folders."
-    return f"There are {len(levels[0]):,} folders, such as {sorted(levels[0])[:5]}."
+def _candidates(found: list[str]) -> str:
+    return f"The films lie in {len(found):,} folders" + (
+        f", such as {found[:10]}." if found else "."
+    )
 
 
 def _say(line: str) -> None:

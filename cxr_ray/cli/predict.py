@@ -21,12 +21,17 @@ def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path |
     model = load_model(name)
     predictions = predict_files(model, paths, grad_cam)
     header = ["path", "class", *(f"p_{label}" for label in model.classes), "error"]
+    # With more than two classes, `class` is the likeliest, and the threshold has its own column.
+    last, cut = model.classes[-1], model.threshold if len(model.classes) > 2 else None
+    header += [] if cut is None else [f"is_{last}"]
     digits = 6 if out else 4
     rows = []
     for row in predictions:
         scores = [f"{value:.{digits}f}" for value in row.probabilities.values()]
         blanks = [""] * (len(model.classes) - len(scores))
         rows.append([str(row.path), row.label or "", *scores, *blanks, row.error or ""])
+        if cut is not None:
+            rows[-1].append("" if row.error else "yes" if row.probabilities[last] >= cut else "no")
     if out:
         write_csv(out, header, rows)
         print(f"Wrote {len(rows):,} rows to {out}")
@@ -34,7 +39,7 @@ def command(name: str, paths: Sequence[Path], out: Path | None, grad_cam: Path |
         print_table(header, rows)
     if point := model.operating_point:
         print(
-            f"A film is called {printable(model.classes[-1])} from probability "
+            f"The threshold for {printable(last)} is a probability of "
             f"{model.threshold:.4g}, for {point['metric']} {point['target']} on validation films.",
             file=sys.stderr,
         )
@@ -49,5 +54,6 @@ def _holds_predictions(path: Path) -> bool:
     """With no column added, which would be someone's work."""
     with path.open(newline="", errors="replace") as file:
         header = next(csv.reader([file.readline(1 << 16)]), [])
+    header = header[:-1] if header and header[-1].startswith("is_") else header
     scores = header[2:-1]
     return header == ["path", "class", *scores, "error"] and {own[:2] for own in scores} == {"p_"}

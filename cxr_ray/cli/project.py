@@ -18,7 +18,7 @@ from cxr_ray.errors import CxrError
 from cxr_ray.runtime.outputs import write_whole
 from cxr_ray.runtime.yaml_files import editing
 from cxr_ray.sources.locations import SAMPLE, local_path
-from cxr_ray.stages.link import watch_local_folders
+from cxr_ray.stages.link import ignore_in_git, watch_local_folders
 
 _GITIGNORE = """\
 # Films, file names and patient ids stay out of git. DVC versions what lies in these.
@@ -26,6 +26,7 @@ _GITIGNORE = """\
 /runs/
 /reports/
 /dvc_plots/
+/*.csv
 /.cxr-ray/
 /.venv/
 """
@@ -122,10 +123,7 @@ def upgrade() -> None:
     """Gives a project this release's dvc.yaml. Its settings and its test set stay."""
     settings = params.load()
     adopt_unrecorded(settings.split)
-    ignores = Path(".gitignore")
-    lines = ignores.read_bytes().splitlines() if ignores.exists() else []
-    if missing := [own for own in _GITIGNORE.encode().splitlines()[1:] if own not in lines]:
-        write_whole(ignores, b"\n".join([*lines, *missing, b""]))
+    ignore_in_git(_GITIGNORE.splitlines()[1:])
     old = paths.PIPELINE.read_bytes()
     copy = paths.SCRATCH / f"dvc-{hashlib.sha256(old).hexdigest()[:8]}.yaml"
     write_whole(copy, old)

@@ -1,6 +1,7 @@
 """The schema of params.yaml. Each description becomes the comment above its setting."""
 
-from typing import Self
+from contextlib import suppress
+from typing import Any, Self
 
 from pydantic import model_validator
 
@@ -32,6 +33,16 @@ class Params(Section):
     tune: dict[Name, Search] = setting({}, "Hyperparameter searches, scored on cross-validation")
     evaluate: Evaluate = setting(Evaluate(), "Scores and the report")
     cluster: Cluster = setting(Cluster(), "Resources. Nothing is computed again when these change")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_omissions(cls, given: Any) -> Any:
+        """An empty section is an omitted one, and a network sees no more than is stored."""
+        given = {key: own for key, own in given.items() if own is not None}
+        with suppress(KeyError, TypeError, AttributeError):  # validation names what is wrong
+            size = {"input_size": min(given["image"]["size"], Network().input_size)}
+            given["networks"] = {name: size | own for name, own in given["networks"].items()}
+        return given
 
     @property
     def model_names(self) -> list[str]:

@@ -30,6 +30,11 @@ def first_value(*texts: str) -> str | None:
     return next((value for value in map(normal, texts) if not _NO_VALUE.fullmatch(value)), None)
 
 
+def patient_id(text: str) -> str | None:
+    """A column of numbers with a blank in it is often saved as 12.0."""
+    return first_value(re.sub(r"^(\d+)\.0$", r"\1", text))
+
+
 def years(text: str | None) -> float | None:
     """`006M`, `70 yrs`, `90+`, `1y 6m`, or the middle of `60-69`. Nobody is 411."""
     text = re.sub(r"^(age:?|[<>≥≤~]=?) ?|[ -]?(old|y[./]?o\.?|\+|\.)$", "", text or "")

@@ -14,8 +14,9 @@ _VIEWS = {"view", "viewposition", "projection", "frontallateral"}
 _MODALITY = "modality"
 MARKS = {*_VIEWS, _MODALITY}
 
-_CT = {"ct", "hrct"}
+_CT = {"ct", "hrct", "cta", "ctpa", "tomography"}
 _OTHER_MODALITIES = {"mr", "mri", "us", "ultrasound", "pt", "pet", "nm", "mg", "xa"}
+_SEVERAL_VIEWS = re.compile(r"[+&/]|\b(and|und|et|with|2 ?v(iews?)?)\b", re.IGNORECASE)
 _CHEXPERT_LATERAL = re.compile(r"view\d+_lateral\.\w+$")
 
 Fields = Mapping[str, str]  # by `field_name`
@@ -44,25 +45,29 @@ def why_left_out(
     # A class of laterals or of CT asks for them.
     if not source.frontal_only or {*words(label or "")} & {"lateral", *_CT}:
         return None
-    return _why_not_frontal(source, path, row if header is None else header)
+    # The table has been asked already. It still speaks where the header is silent.
+    return _why_not_frontal(source, path, {**row, **{k: v for k, v in (header or {}).items() if v}})
 
 
 def _why_not_frontal(source: Source, path: str, fields: Fields) -> str | None:
     """A filter on the view or the modality has the last word on it."""
     view_fields = _VIEWS | {field_name(source.columns.view or "view")}
     filtered = set(map(field_name, source.filters))
-    views = {word for name in view_fields for word in words(fields.get(name, ""))}
+    is_asked = bool(filtered & view_fields)
+    said = [set(words(fields.get(name, ""))) for name in view_fields]
+    views = set().union(*said)
     if _MODALITY not in filtered:
         modality = set(words(fields.get(_MODALITY, "")))
-        if modality & _CT or (views & SLICES and not filtered & view_fields):
+        if modality & _CT or (views & SLICES and not is_asked):
             return "not a frontal X-ray: CT"
         if modality & _OTHER_MODALITIES:
             return "not a frontal X-ray: another modality"
     if not views & (LATERAL | FRONTAL):  # many machines leave ViewPosition empty
-        views = set(words(fields.get("seriesdescription", ""))) - {"l"}
+        series = fields.get("seriesdescription", "")
+        views = set() if _SEVERAL_VIEWS.search(series) else set(words(series)) - {"l"}
         # A lateral's rows run to the patient's front or back.
         sideways = fields.get("patientorientation", "")[:2] in ("A\\", "P\\")
-        views |= {"lateral"} if sideways or _CHEXPERT_LATERAL.search(path) else set()
-    if views & LATERAL and not views & (FRONTAL | LYING) and not filtered & view_fields:
+        said = [views | ({"lateral"} if sideways or _CHEXPERT_LATERAL.search(path) else set())]
+    if any(own & LATERAL and not own & (FRONTAL | LYING) for own in said) and not is_asked:
         return "not a frontal X-ray: lateral"
     return None

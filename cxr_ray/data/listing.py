@@ -10,7 +10,7 @@ from cxr_ray.data import patients
 from cxr_ray.data.candidates import Candidate, Reject
 from cxr_ray.data.details import first_value
 from cxr_ray.data.filters import MARKS, is_header_field, why_left_out
-from cxr_ray.data.labels import UNMAPPED, LabelMap
+from cxr_ray.data.labels import UNMAPPED, LabelMap, denies
 from cxr_ray.data.repeated_rows import Claim, settle
 from cxr_ray.errors import CxrError
 from cxr_ray.sources import own_test
@@ -19,8 +19,7 @@ from cxr_ray.sources.files import (
     DEAD_LINK,
     is_system_file,
     label_folders,
-    list_files,
-    why_not_a_film,
+    why_not_films,
 )
 from cxr_ray.sources.sheet import field_name, read_sheet
 
@@ -44,7 +43,7 @@ class _Lister:
         self.name, self.source, self.root = name, source, root
         self.labels = LabelMap(name, classes, source.labels)
         self.seen: Counter[str] = Counter()
-        self.reasons = {path: why_not_a_film(path) for path in list_files(root)}
+        self.reasons = why_not_films(root)
         self.films = [path for path, reason in self.reasons.items() if not reason]
         self.not_films = [
             Reject(name, path.removesuffix(DEAD_LINK), why, path.endswith(DEAD_LINK))
@@ -84,7 +83,11 @@ class _Lister:
             if len({class_of(folder) for folder in named}) > 1:
                 yield Reject(self.name, film, f"folders name two classes: {' and '.join(named)}")
             else:
-                yield self.entry(film, next(iter(named + folders), ""), {})
+                label = next(iter(named + folders), "")
+                # COVID/negative/ holds no COVID.
+                within = folders[folders.index(label) + 1 :] if named else []
+                denials = [own for own in within if own not in named and denies(own, label)]
+                yield self.entry(film, next(iter(denials), label), {})
 
     def from_table(self, table: str) -> Iterator[Candidate | Reject]:
         columns, filters = self.source.columns, set(self.source.filters) - {"path"}
@@ -112,8 +115,7 @@ class _Lister:
     def with_patients(self, films: list[Candidate]) -> list[Candidate]:
         pattern = self.source.patient_pattern
         if pattern == patients.AUTO:
-            folders = {part for film in self.films for part in film.split("/")[:-1]}
-            named = [] if self.source.table else list(filter(self.labels.named, folders))
+            named = [] if self.source.table else list(filter(self.labels.class_of, self.seen))
             listed = self.source.columns.patient
             pattern = None if listed else patients.find_pattern(self.films, named)
         elif pattern and films and not any(patients.patient_in(f, pattern) for f in self.films):
@@ -151,13 +153,16 @@ class _Lister:
         return subset
 
     def _listed_for_test(self) -> set[str]:
-        if not self.source.test_list:
-            found = filter(own_test.LIST.fullmatch, self.reasons)
-            lists = [self.root / path for path in found if not is_system_file(path)]
-            return own_test.listed_films(lists, self.films)
-        path = self._find_file("test_list", self.source.test_list)
-        if not (listed := own_test.listed_films([path], self.films)):
-            raise CxrError(f"sources.{self.name}.test_list: it names none of the source's films")
+        found = filter(own_test.LIST.fullmatch, self.reasons)
+        lists = [self.root / path for path in found if not is_system_file(path)]
+        if self.source.test_list:
+            lists = [self._find_file("test_list", self.source.test_list)]
+        listed = own_test.listed_films(lists, self.films)
+        if lists and not listed:
+            raise CxrError(
+                f"source {self.name}: {lists[0].name} names none of its films. Set `test_list` to "
+                "the list of its test films, or `own_test` to false."
+            )
         return listed
 
     def _find_file(self, key: str, name: str) -> Path:

@@ -87,7 +87,7 @@ def _describe(params: Params, candidate: Candidate, content: bytes, film: Film) 
         return details.first_value(candidate.details[key], film.header.get(key, ""))
 
     in_header = details.first_value(film.header.get("patient", "") if source.patient_header else "")
-    patient = details.first_value(candidate.details["patient"]) or in_header
+    patient = details.patient_id(candidate.details["patient"]) or in_header
     return {
         "image_id": candidate.image_id,
         "source": candidate.source,

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cxr_ray.data.candidates import Candidate, Reject
-from cxr_ray.data.details import first_value
-from cxr_ray.data.labels import UNMAPPED, LabelMap, is_negative
+from cxr_ray.data.details import first_value, patient_id
+from cxr_ray.data.labels import UNMAPPED, LabelMap, denies, is_negative
 from cxr_ray.sources.own_test import TEST
 
 Claim = tuple[str, Candidate | Reject]  # a row's label as written, and what came of the row
@@ -23,7 +23,7 @@ def settle(claims: list[Claim], labels: LabelMap) -> Iterator[Candidate | Reject
         if isinstance(entry, Candidate) or entry.reason.startswith(UNMAPPED)
     ]
     label = _agreed_label(counted, labels)
-    patients = {first_value(entry.details["patient"]) for entry in accepted} - {None}
+    patients = {patient_id(entry.details["patient"]) for entry in accepted} - {None}
     if not label or len(patients) > 1:
         reason = f"rows give it different {'patients' if label else 'labels'}"
         yield from (entry.rejected(reason) for entry in accepted)
@@ -39,10 +39,12 @@ def settle(claims: list[Claim], labels: LabelMap) -> Iterator[Candidate | Reject
 
 def _agreed_label(written: list[str], labels: LabelMap) -> str | None:
     """A film with a finding may have others that `labels` does not name. A healthy one may not."""
-    has_finding = any(map(labels.names_a_finding, written))
+    findings = list(filter(labels.names_a_finding, written))
+    if any(denies(label, finding) for label in written for finding in findings):
+        return None
     classes = {
         labels.class_of(label)
         for label in written
-        if not has_finding or labels.named(label) or (is_negative(label) and not labels.rest)
+        if not findings or labels.named(label) or (is_negative(label) and not labels.rest)
     }
     return classes.pop() if len(classes) == 1 else None

@@ -86,13 +86,13 @@ def _side(row: Row) -> str:
 
 
 def _forget_placeholders(rows: Sequence[Row]) -> None:
-    """A header's id that spans many of the paths' patients is one that an anonymiser left."""
+    """A header's id that spans most of the paths' patients is one that an anonymiser left."""
     patients = defaultdict(set)
     for row in rows:
         patients[row["header_patient"]].add(row["patient_id"])
     everyone = len({row["patient_id"] for row in rows})
     for row in rows:
-        if len(patients[row["header_patient"]]) > max(2, everyone / 4):
+        if len(patients[row["header_patient"]]) > max(2, everyone / 2):
             row["header_patient"] = None
 
 

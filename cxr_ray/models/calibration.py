@@ -24,8 +24,7 @@ def softmax(logits: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def calls(probs: NDArray[np.float64], threshold: float | None) -> NDArray[np.intp]:
-    """The last class from its threshold on, or else the likeliest of the others."""
-    if threshold is None:
+    """Of two classes, the positive one from its threshold on. Of more, the likeliest."""
+    if threshold is None or probs.shape[1] > 2:
         return np.asarray(probs.argmax(axis=1))
-    others = probs[:, :-1].argmax(axis=1)
-    return np.asarray(np.where(probs[:, -1] >= threshold, probs.shape[1] - 1, others))
+    return np.asarray(probs[:, 1] >= threshold, np.intp)

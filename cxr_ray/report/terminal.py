@@ -20,7 +20,7 @@ def print_summary(results: Results) -> None:
     ]
     majority = ["majority class", "0.500", "0.500", number(leader.majority_accuracy)]
     print_table(header + [f"{source} AUC" for source in leader.external], [*rows, majority])
-    print(f"\nAt the threshold from which `predict` calls a film {printable(classes[-1])}:")
+    print(f"\nAt each model's stored threshold for {printable(classes[-1])}:")
     print_table(
         ["", "threshold", *(f"{section} {metric}" for metric in leader.operating_point)],
         [

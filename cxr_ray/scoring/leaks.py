@@ -11,7 +11,9 @@ def leak_summary(leaked: float, unnamed: int, films: int) -> str:
         return "No film has a patient id, so the leak of patients across the split is unknown."
     plain = "A plain random split would leak a twin or a patient for"
     if not unnamed:
-        return f"No patient crosses the split. {plain} {leaked:.1%} of its test films."
+        return (
+            f"No patient id is on both sides of the split. {plain} {leaked:.1%} of its test films."
+        )
     return (
         f"{unnamed:,} of {films:,} films have no patient id, so their leak across the split is "
         f"unknown. {plain} at least {leaked:.1%} of its test films."

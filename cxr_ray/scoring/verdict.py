@@ -33,10 +33,11 @@ PROBES = {
 _SHORTCUT = "Do not take these scores as evidence of detecting disease."
 _NOTHING = "The leading model has learned nothing that these films can show."
 _ELSEWHERE = "These scores do not hold on films from elsewhere."
+_UNSEEN = "The cross-validated scores do not hold on the test set."
 _ONE_SIDED = "Do not go by the accuracy."
 _TOO_FEW = "There are too few films to tell whether these scores can be believed."
 _QUIET = "No shortcut was found."
-_GRAVEST_FIRST = [_SHORTCUT, _NOTHING, _ELSEWHERE, _TOO_FEW, _ONE_SIDED, _QUIET]
+_GRAVEST_FIRST = [_SHORTCUT, _NOTHING, _UNSEEN, _ELSEWHERE, _TOO_FEW, _ONE_SIDED, _QUIET]
 
 
 class Verdict(NamedTuple):
@@ -92,6 +93,12 @@ def _at_home(card: Scorecard, classes: list[str]) -> Iterator[Verdict]:
             # A high estimate that chance could explain is no sign that nothing was learned.
             _NOTHING if area.value <= SHORTCUT_AUC else _TOO_FEW,
             f"Pooled over the folds, the AUC of {card.name} is {_shown(area)}, and 0.5 is chance.",
+        )
+    elif (tested := card.headline["auc"]).low <= 0.5 or tested.high < min(area.low, UNCLEARED_AUC):
+        yield _doubt(
+            _UNSEEN if tested.high < area.low else _TOO_FEW,
+            f"The AUC of {card.name} is {area.value:.2f} in cross-validation, and "
+            f"{_shown(tested)} on the test set.",
         )
     called, likeliest = (set(calls(card.main.probs, cut)) for cut in (card.threshold, None))
     if len(called | likeliest) == 1:

@@ -30,7 +30,7 @@ class FileIndex:
                 for key in {tail, re.sub(r"^[a-z](?=\d{6,}$)", "", tail)}:
                     self.folders[key].append(folder)
 
-    def find(self, written: str) -> list[list[str]]:
+    def find(self, written: str, folders: bool = True) -> list[list[str]]:
         """For each file or folder that may be meant, its films."""
         key = file_key(written)
         # A longer path, as from another machine, must end in the film's whole path.
@@ -43,8 +43,8 @@ class FileIndex:
         )
         # Where names differ only in letter case, the exact one is meant.
         files = [file for file in files if f"/{file}".endswith(f"/{written}")] or files
-        folders = self.folders.get(key.rstrip("/").removesuffix(".0"), [])
-        return [[file] for file in files] or [self.within[folder] for folder in folders]
+        named = self.folders.get(key.rstrip("/").removesuffix(".0"), []) if folders else []
+        return [[file] for file in files] or [self.within[folder] for folder in named]
 
 
 def _without_extension(key: str) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
-from cxr_ray.sources.own_test import subset_named
+from cxr_ray.sources.own_test import names_only_a_subset
 
 DEAD_LINK = ".dead-link"  # ends the empty file that stands for one in a raw copy
 
@@ -17,7 +17,11 @@ _MASK_FOLDER = re.compile(
     rf"((lungs?|infection|left|right|manual|binary|train|test|val|{_MASK})[ _-]?)?{_MASK}",
     re.IGNORECASE,
 )
-_MASK_FILE = re.compile(rf"(.*[ _.-](lung)?)?{_MASK}\.\w+|(mask|seg)[ _-].*", re.IGNORECASE)
+_MASK_FILE = re.compile(
+    rf"(?!.*(\b(no|with|without)[ _-]mask|\.dcm$| gt\.))"
+    rf"((.*[ _.-](lung)?)?{_MASK}\.\w+|(mask|seg)[ _-].*)",
+    re.IGNORECASE,
+)
 _DOCUMENT = re.compile(
     r".*\.(txt|lst|md|csv|tsv|xlsx?|json|xml|ya?ml|html?|pdf|docx?|py|ipynb|zip|gz|tar|sh|log)"
     r"|licen[cs]e|readme",
@@ -46,21 +50,42 @@ def is_system_file(path: str) -> bool:
 
 
 def is_structure(folder: str) -> bool:
-    return bool(_PICTURES.fullmatch(folder) or subset_named(folder))
+    return bool(_PICTURES.fullmatch(folder) or names_only_a_subset(folder))
 
 
-def why_not_a_film(path: str) -> str | None:
-    *folders, name = path.split("/")
+def why_not_films(root: Path) -> dict[str, str | None]:
+    """Every file below `root`, with the reason if it is no film."""
+    reasons = {path: _why_not_a_picture(path) for path in list_files(root)}
+    pictures = [path for path, reason in reasons.items() if not reason]
+    # A set may be named "Lung Segmentation", so the folders that all share do not count.
+    shared = len(_shared([path.split("/")[:-1] for path in pictures]))
+    masks = [path for path in pictures if _is_mask(*path.split("/")[shared:])]
+    return reasons | dict.fromkeys(masks, "not a film: mask")
+
+
+def list_films(root: Path) -> list[str]:
+    return [path for path, reason in why_not_films(root).items() if not reason]
+
+
+def _is_mask(*parts: str) -> bool:
+    *folders, name = parts
+    inner = takewhile(lambda part: not _PICTURES.fullmatch(part), reversed(folders))
+    return bool(
+        _MASK_FILE.fullmatch(name)
+        or any(map(_MASK_FOLDER.fullmatch, inner))
+        or "masks" in map(str.lower, folders)
+    )
+
+
+def _shared(folders: Iterable[list[str]]) -> list[str]:
+    levels = zip(*folders, strict=False)
+    return [level[0] for level in takewhile(lambda names: len(set(names)) == 1, levels)]
+
+
+def _why_not_a_picture(path: str) -> str | None:
+    name = path.rpartition("/")[2]
     if is_system_file(path):
         return "not a film: system file"
-    # A set may be named "Lung Segmentation" and have `images` within.
-    inner = list(takewhile(lambda part: not _PICTURES.fullmatch(part), reversed(folders)))
-    if (
-        _MASK_FILE.fullmatch(name)
-        or any(_MASK_FOLDER.fullmatch(part) for part in inner)
-        or "masks" in map(str.lower, folders)
-    ):
-        return "not a film: mask"
     if _DOCUMENT.fullmatch(name):
         return "not a film: document"
     if name.endswith(DEAD_LINK):
@@ -75,6 +100,5 @@ def label_folders(films: Iterable[str]) -> tuple[list[str], dict[str, list[str]]
         film: [part for part in PurePosixPath(film).parent.parts if not structure(part)]
         for film in films
     }
-    levels = zip(*(parts for parts in folders.values() if parts), strict=False)
-    shared = [level[0] for level in takewhile(lambda names: len(set(names)) == 1, levels)]
+    shared = _shared(filter(None, folders.values()))
     return shared, {film: parts[len(shared) :] for film, parts in folders.items()}

@@ -57,6 +57,8 @@ def read_sheet(
         for above, cells in enumerate(grid[:_HEADER_WITHIN]):
             header = [normal(cell) for cell in cells]
             if wanted <= set(header):
+                if twice := [own for own in columns if header.count(normal(own)) > 1]:
+                    raise CxrError(f"{path.name} has two columns named {twice[0]!r}: rename one")
                 extra = [own for own in header if field_name(own) in optional and own not in wanted]
                 return _rows(path, grid, above, columns + extra, delimiter)
             closest = max(closest, header, key=lambda row: (len(wanted & set(row)), len(row)))
@@ -94,9 +96,6 @@ def _rows(
     path: Path, grid: list[list[str]], above: int, columns: list[str], delimiter: str | None
 ) -> list[tuple[int, dict[str, str]]]:
     header = [normal(cell) for cell in grid[above]]
-    for column in columns:
-        if header.count(normal(column)) > 1:
-            raise CxrError(f"{path.name} has two columns named {column!r}: rename one")
     place = {column: header.index(normal(column)) for column in columns}
     rows = []
     for number, cells in enumerate(grid[above + 1 :], start=above + 2):

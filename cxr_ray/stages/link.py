@@ -10,19 +10,17 @@ with a local folder `link` runs every time, and lists the files itself if some a
 
 import hashlib
 import os
+import re
 import shutil
 from pathlib import Path
 
-from ruamel.yaml.scalarstring import SingleQuotedScalarString
-
 from cxr_ray import paths
-from cxr_ray.config.fields import as_cell
 from cxr_ray.config.params import PARAMS, commented
 from cxr_ray.config.schema import Params
 from cxr_ray.paths import PACKAGE
 from cxr_ray.runtime.code import STAGES, code_version
 from cxr_ray.runtime.outputs import write_whole
-from cxr_ray.runtime.yaml_files import editing
+from cxr_ray.runtime.yaml_files import editing, with_text_keys
 from cxr_ray.sources.files import list_files
 from cxr_ray.sources.locations import local_path
 from cxr_ray.training import kept
@@ -47,13 +45,23 @@ def run(params: Params) -> None:
 
 
 def watch_local_folders(params: Params, project: Path = Path()) -> None:
-    """Sets in dvc.yaml whether `link` runs every time."""
-    targets = (local_path(name, source.url, project) for name, source in params.sources.items())
+    """Sets in dvc.yaml whether `link` runs every time, and keeps the films out of git."""
+    targets = [local_path(name, source.url, project) for name, source in params.sources.items()]
+    home = project.resolve()
+    inside = (own.relative_to(home) for own in targets if own and own.is_relative_to(home))
+    ignore_in_git([re.sub(r"[][*?\\ ]", r"\\\g<0>", f"/{own}") for own in inside], project)
     with editing(project / paths.PIPELINE) as pipeline:
         stage = pipeline["stages"]["link"]
         stage.pop("always_changed", None)
         if any(target and target.is_dir() for target in targets):
             stage.insert(1, "always_changed", True)
+
+
+def ignore_in_git(patterns: list[str], project: Path = Path()) -> None:
+    file = project / ".gitignore"
+    lines = file.read_bytes().splitlines() if file.exists() else []
+    if missing := [own for own in map(os.fsencode, patterns) if own not in lines]:
+        write_whole(file, b"\n".join([*lines, *missing, b""]))
 
 
 def write_digests() -> None:
@@ -115,12 +123,11 @@ def complete_for_dvc(params: Params) -> None:
             own, full = document, defaults
             for parent in parents:
                 own, full = own[parent], full[parent]
-            if key not in own:
+            if key not in own or (own[key] is None and full[key] is not None):
                 own[key] = full[key]
                 print(f"Wrote the default of {'.'.join([*parents, key])} into {PARAMS}.")
         for source in document["sources"].values():
-            for mapping in (source.get(key, {}) for key in ("labels", "filters", "caps")):
-                for at, key in enumerate(list(mapping)):
-                    if not isinstance(key, str):
-                        mapping.insert(at, SingleQuotedScalarString(as_cell(key)), mapping.pop(key))
-                        print(f"Put quotes around {as_cell(key)!r} in {PARAMS}.")
+            for name in ("labels", "filters", "caps"):
+                if not all(isinstance(key, str) for key in source.get(name, {})):
+                    source[name] = with_text_keys(source[name])
+                    print(f"Put quotes around the keys of `{name}` in {PARAMS}.")

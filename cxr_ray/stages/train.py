@@ -1,5 +1,6 @@
 """The train stage: Ray Train runs one network's folds, as many at once as resources allow."""
 
+import hashlib
 import shutil
 
 import torch
@@ -23,8 +24,9 @@ from cxr_ray.training.inputs import blaming, load_inputs, run_digest
 
 
 def run(params: Params, name: str) -> None:
-    settings = (params.augment, params.networks[name])
-    made_from = saving.made_from(params, *settings, *map(code_version, ("augment", "train")))
+    # Any change of augmentation shows in one shard, and hashing them all would be slow.
+    variants = hashlib.sha256(tables.shard_paths(paths.AUGMENTED)[0].read_bytes()).hexdigest()
+    made_from = saving.made_from(params, params.networks[name], variants, code_version("train"))
     if saving.reuse(paths.NETWORKS / name, params, made_from):
         return
     with (

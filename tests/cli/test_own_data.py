@@ -33,7 +33,16 @@ def test_the_healthy_class_is_never_positive(tmp_path, classes):
     assert init(tmp_path, [f"{name}/a.png" for name in classes]).classes == classes
 
 
-@pytest.mark.parametrize("classes", [["viral", "bacterial"], ["B", "A"], ["Normal", "Non-COVID"]])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["viral", "bacterial"],
+        ["B", "A"],
+        ["Normal", "Non-COVID"],
+        ["1_Other", "0_Pneumonia"],
+        ["Intact", "Free air"],
+    ],
+)
 def test_names_that_do_not_settle_it_need_positive(tmp_path, classes):
     files = [f"{name}/a.png" for name in classes]
     with pytest.raises(CxrError, match="--positive CLASS"):
@@ -57,6 +66,12 @@ def test_names_that_do_not_settle_it_need_positive(tmp_path, classes):
         "{label}/{name}/IM-0001-000{k}.jpg",
         "{label}/images/{name}/visit {k}/a.dcm",
         "{label}/{n}/{k}.png",
+        "{label}/PA000{n:03}/{k}.png",
+        "{label}/2021-0{k}-1{n}/{name}/a.png",
+        "{label}/202{k}-0{n}/{name}/a.png",
+        "{label}/day{n}{k}/{name}/a.png",
+        "{label}/{name}_2020-01-0{k}/a.png",
+        "{label}/NORMAL2-IM-00{n:02}-000{k}.png",
         "{name}/{label}/{k}.png",
         "export/{name}/{k}/{label}/a.png",
     ],
@@ -87,12 +102,28 @@ def test_other_folders_are_no_patients(tmp_path, folder):
 )
 def test_patients_folders_never_become_classes(tmp_path, names):
     with pytest.raises(CxrError, match=r"--classes|--positive"):
-        init(tmp_path, [f"{name}/{k}.png" for name in names for k in range(8)])
+        init(tmp_path, [f"{name}/{k}.png" for name in names for k in range(25)])
     assert not (tmp_path / "project").exists()
 
 
 def test_a_stray_folder_is_no_class_unless_it_is_named(tmp_path):
     files = ["Normal/a.png", "COVID/a.png", "Doe John/a.png"]
-    files += [f"Sarcoid/{k}.png" for k in range(20)]
-    assert init(tmp_path / "a", files).classes == ["Normal", "COVID", "Sarcoid"]
+    assert init(tmp_path / "a", files).classes == ["Normal", "COVID"]
+    files += [f"Roe/{k}.png" for k in range(20)]
+    with pytest.raises(CxrError, match="--classes"):
+        init(tmp_path / "b", files)
     assert init(tmp_path / "b", files, classes=["covid", "normal"]).classes == ["Normal", "COVID"]
+
+
+def test_a_download_that_holds_itself_again(tmp_path):
+    homes = [f"chest_xray/{own}{part}" for own in ("", "chest_xray/") for part in ("train", "test")]
+    files = [f"{home}/{label}/a.jpeg" for home in homes for label in ("NORMAL", "PNEUMONIA")]
+    assert init(tmp_path, files).classes == ["NORMAL", "PNEUMONIA"]
+
+
+def test_films_inside_the_project_and_predictions_stay_out_of_git(tmp_path):
+    for name in ("my [films]/normal/Doe.png", "my [films]/covid/Roe.png", "scores.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    project.init(tmp_path, None, tmp_path / "my [films]", [])
+    assert shell("git", "status", "--short", cwd=tmp_path).stdout == ""

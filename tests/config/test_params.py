@@ -5,6 +5,7 @@ from cxr_ray import CxrError
 from cxr_ray.config import params
 from cxr_ray.config.networks import Network
 from cxr_ray.config.recipes import load_recipe, overlay
+from cxr_ray.stages.link import complete_for_dvc
 
 
 @pytest.mark.parametrize(
@@ -65,3 +66,21 @@ def test_broken_files(tmp_path, text):
     (tmp_path / "params.yaml").write_text(text)
     with pytest.raises(CxrError, match=r"params\.yaml"):
         params.load(tmp_path / "params.yaml")
+
+
+def test_an_empty_section_is_omitted_and_the_input_is_at_most_the_stored_size():
+    settings = params.validate(SMALL | {"split": None, "networks": {"net": {"backbone": "vgg16"}}})
+    assert (settings.split.folds, settings.networks["net"].input_size) == (5, 64)
+
+
+def test_keys_that_are_no_text_are_quoted_as_typed(workspace):
+    params.PARAMS.write_text(
+        "networks: {cnn: {}}\nimage:\nsources:\n"
+        "  a: {url: x, labels: &own {01: covid, 1.10: normal}}\n"
+        "  b:\n    url: x\n    labels:\n      <<: *own\n      2: covid  # mine\n"
+    )
+    complete_for_dvc(params.load())
+    written = params.read_yaml(params.PARAMS)
+    assert written["sources"]["b"]["labels"] == {"01": "covid", "1.10": "normal", "2": "covid"}
+    assert "# mine" in params.PARAMS.read_text()
+    assert written["image"] == {"size": 224}

@@ -1,7 +1,7 @@
 import pytest
 
 from cxr_ray.data.details import first_value, plain_sex, plain_view, years
-from cxr_ray.data.labels import matches
+from cxr_ray.data.labels import LabelMap, matches, reading
 
 
 @pytest.mark.parametrize(
@@ -13,10 +13,21 @@ from cxr_ray.data.labels import matches
         "Negative for COVID-19", "negative COVID", "No evidence of COVID", "r/o COVID",
         "COVID ruled out", "COVID-19 not detected", "Pneumonia, not COVID", "COVID, excluded",
         "pneumonia without COVID", "No effusion, oedema or COVID", "Mass|No COVID",
+        "Non\u2013COVID", "Non.COVID", "COVID-19 antigen negative", "PCR negative COVID",
+        "covid/negative", "COVID-19 not suspected", "Pneumonia other than COVID", "COVID: 0.0",
     ],
 )  # fmt: skip
 def test_a_wildcard_takes_no_denial(label):
-    assert not matches(label, "*COVID*")
+    assert reading(label, "*COVID*") == "denied"
+
+
+@pytest.mark.parametrize(
+    "label",
+    ["No effusion, COVID", "no flu/COVID", "Not intubated COVID", "COVID serology negative"],
+)
+def test_no_wildcard_takes_what_can_be_read_both_ways(label):
+    labels = LabelMap("s", ["normal", "covid"], {"*COVID*": "covid", "*": "normal"})
+    assert labels.class_of(label) is None
 
 
 @pytest.mark.parametrize(
@@ -24,7 +35,7 @@ def test_a_wildcard_takes_no_denial(label):
     [
         *((label, "*COVID*") for label in [
             "COVID", "Pneumonia/Viral/COVID-19", "COVID-19, ARDS", "COVID positive", "a COVID case",
-            "COVID with no effusion", "No effusion; COVID", "No effusion, COVID", "COVID no. 3",
+            "COVID with no effusion", "No effusion; COVID", "COVID, negative flu", "COVID no. 3",
             "COVID, negative for influenza", "influenza negative, COVID", "No change in COVID",
             "COVID 2020", "COVID=1.0", "COVID-19 - day 10",
         ]),
@@ -33,6 +44,7 @@ def test_a_wildcard_takes_no_denial(label):
         ("Non-COVID pneumonia", "*non-covid*"),
         ("COVID negative", "*negative"),
         ("No Finding", "No *"),
+        ("Effusion, free flowing", "*Effusion*"),
         ("Mass|Effusion", "*Effusion*"),
         ("AP [supine]?", "AP [*]?"),
     ],

@@ -7,6 +7,7 @@ import pytest
 from cxr_ray import CxrError
 from cxr_ray.config.recipes import load_recipe
 from cxr_ray.config.sources import Source
+from cxr_ray.data.filters import why_left_out
 from cxr_ray.data.listing import list_source
 
 CLASSES = ["normal", "covid"]
@@ -181,6 +182,7 @@ def test_blank_cells_and_numbers_can_be_mapped(tmp_path):
     ("written", "labels", "expected"),
     [
         (["normal", "Pneumonia"], {}, None),
+        (["covid", "COVID negative"], {"*": "normal"}, None),
         (["covid", "Effusion"], {}, "covid"),
         (["covid", "No finding"], {}, None),
         (["Effusion", "covid", "No finding"], {"*": "normal"}, "covid"),
@@ -194,7 +196,7 @@ def test_a_film_with_several_rows(tmp_path, written, labels, expected):
 
 
 def test_rows_that_disagree_on_the_patient(tmp_path):
-    rows = "file,label,patient\na,normal,1\na,normal,2\nb,covid,\nb,covid,3\n"
+    rows = "file,label,patient\na,normal,1\na,normal,2\nb,covid,\nb,covid,3\nb,covid,3.0\n"
     films, rejects = from_table(tmp_path, rows)
     assert films == {"images/b.png": ("covid", "3")}
     assert rejects.count(("images/a.png", "rows give it different patients")) == 2
@@ -243,6 +245,7 @@ def test_a_table_marks_laterals_and_ct_which_stay_out_unless_asked_for(tmp_path)
         (r"^covid/([^/]+)/", "patient7"),
         (r"^(\d+)_", "0042"),
         (r"(\d+)", "0042"),
+        (r"([^/_]+)_", "0042"),
         ("auto", "patient7"),
     ],
 )
@@ -261,6 +264,9 @@ def test_a_pattern_that_matches_nothing_is_an_error(tmp_path):
     [
         ("Test/covid/a.png", {}, {}),
         ("set/covid/test_set/a.png", {}, {}),
+        ("Testing_Dataset/covid/a.png", {}, {}),
+        ("xray_test1/covid/a.png", {}, {}),
+        ("covid/a (1).png", {"test.txt": "covid,gone.png\nb gone.png\nold/a (1).png 1"}, {}),
         ("covid/a.png", {"lists/test_list.txt": "a.png\r\n"}, {}),
         ("covid/a.png", {"test.txt": "17 a.png covid\n"}, {}),
         ("covid/a.png", {"held.csv": "file,label\na,1"}, {"test_list": "held.csv"}),
@@ -281,3 +287,34 @@ def test_a_sources_own_test_set(tmp_path, place, written, settings):
     assert subsets == {place: "test", "covid/b.png": "train"}
     films, _ = listing(tmp_path, **settings, own_test=False)
     assert {film.own_subset for film in films.values()} == {None}
+
+
+def test_a_test_list_that_names_no_film_is_an_error(tmp_path):
+    (tmp_path / "test_list.txt").write_text("other.png")
+    with pytest.raises(CxrError, match="names none of its films"):
+        listing(tmp_path, ["covid/a.png"])
+
+
+def test_a_folder_that_denies_its_parents_class_does_not_inherit_it(tmp_path):
+    files = ["COVID_1/COVID/a.png", "COVID_1/Non-COVID/b.png", "COVID_2/negative/c.png"]
+    films, _ = listing(tmp_path, files, labels={"*COVID*": "covid", "*": "normal"})
+    assert [film.label for film in films.values()] == ["covid", "normal", "normal"]
+
+
+def test_films_are_not_masks_for_the_name_of_their_set(tmp_path):
+    files = [f"ground_truth/covid/{name}" for name in ("Doe GT.png", "a.png", "no_mask.png")]
+    assert list(listing(tmp_path, files)[0]) == files
+
+
+@pytest.mark.parametrize(
+    ("row", "header", "reason"),
+    [
+        ({}, {"seriesdescription": "Thorax p.a. + lat."}, None),
+        ({"view": "PA"}, {"view": "", "seriesdescription": "lat"}, None),
+        ({"projection": "PA"}, {"viewposition": "LL"}, "not a frontal X-ray: lateral"),
+        ({}, {"patientorientation": "A\\F"}, "not a frontal X-ray: lateral"),
+        ({"modality": "CTPA"}, None, "not a frontal X-ray: CT"),
+    ],
+)
+def test_marks_in_the_table_and_the_header(row, header, reason):
+    assert why_left_out(Source(url="x"), "a.dcm", "covid", row, header) == reason

@@ -143,8 +143,9 @@ def test_patients_found_late_do_not_swell_the_test_set(workspace):
 
 def test_a_sources_own_test_set_is_the_test_set(workspace):
     films = some_films(0, 100)
-    split(films)
+    pooled = split(films)
     own = {name: (films[name], name, "test" if len(name) == 4 else "train") for name in films}
     assert held_out(split(own)) == set(some_films(0, 10))
+    assert split(films) == pooled
     others = some_films(100, 150)
     assert len(held_out(split(own | others)) & set(others)) == 10
