@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from helpers import save_film, shell
+from pydicom.data import get_testdata_file
 
 from cxr_ray import CxrError, load_model, paths, predict, predict_files, read_radiograph
 from cxr_ray.cli.predict import command
@@ -97,6 +98,7 @@ def test_the_command_scores_what_it_can_and_fails_for_the_rest(finished, tmp_pat
     save_film(tmp_path / "more/a.jpg", 1)
     (tmp_path / "more/b.png").touch()
     (tmp_path / "more/.DS_Store").touch()
+    shutil.copy(get_testdata_file("test-SR.dcm", download=False), tmp_path / "more")
     model = (paths.NETWORKS / "cnn").resolve()
     options = ["--out", "out.csv", "--grad-cam", "cams"]
     result = shell(

@@ -6,8 +6,8 @@ import sys
 from helpers import shell
 
 START = """
-from cxr_ray.cluster.session import ray_session
-from cxr_ray.config import Cluster
+from cxr_ray.runtime.session import ray_session
+from cxr_ray.config.cluster import Cluster
 from cxr_ray.errors import plain_errors
 
 with plain_errors(), ray_session(Cluster(cpus=1)):
