@@ -107,7 +107,7 @@ def reading(value: str, pattern: str, prose: bool = True) -> Reading:
 def _key(text: str) -> str:
     """Spreadsheets write 1 as 1.0. Leading zeros are kept, as they are parts of codes."""
     text = normal(text)
-    if re.fullmatch(r"[+-]?(0|[1-9]\d{0,8})([.,]0+)?(e[+-]?0+)?", text):
+    if re.fullmatch(r"[+-]?(0|[1-9]\d{0,8})([.,]0+)?(e[+-]?0+)?|0e[+-]?\d+", text):
         return str(int(float(text.replace(",", "."))))
     return text
 

@@ -21,8 +21,8 @@ def editing(path: Path) -> Iterator[Any]:
     before = deepcopy(document)
     yield document
     if document != before:
-        with whole_file(path) as partial:
-            yaml.dump(document, partial)
+        with whole_file(path) as partial, partial.open("w", encoding="utf-8") as file:
+            yaml.dump(document, file)
 
 
 def with_text_keys(mapping: Any) -> CommentedMap:

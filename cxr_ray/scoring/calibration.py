@@ -18,22 +18,25 @@ def fit_calibration(
     # Softened targets, as Platt's: a small set without errors must not license certainty.
     targets = (np.eye(classes)[labels] * count + 1) / (count + classes)
     # Classical models' scores have any scale and any centre, so the search is in their own.
-    # Each fold's model has a centre of its own too, which would blur the threshold that they share.
     logits = logits.astype(np.float64)
-    centres = logits.mean(axis=0) + _means(logits - _means(logits, labels)[labels], folds)
-    spread = float(np.ptp(logits - centres[folds], axis=1).mean()) or 1.0
-    scores = (logits - centres[folds]) / spread
+    centre = logits.mean(axis=0)
+    spread = float(np.ptp(logits - centre, axis=1).mean()) or 1.0
+    # Each fold's model may lean its own way, which would blur the threshold that they share. How
+    # much of that to take out is fitted too, as a sure model's mean says little of its boundary.
+    leans = _means(logits - _means(logits, labels)[labels], folds) / spread
+    terms = np.stack([(logits - centre) / spread, -leans[folds]])
 
     def loss(guess: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        logs = log_softmax(guess[0] * scores + guess[1:], axis=1)
+        logs = log_softmax(np.tensordot(guess[:2], terms, 1) + guess[2:], axis=1)
         errors = (np.exp(logs) - targets) / count
-        return -(targets * logs).sum() / count, np.append((errors * scores).sum(), errors.sum(0))
+        slopes = np.append((errors * terms).sum(axis=(1, 2)), errors.sum(axis=0))
+        return -(targets * logs).sum() / count, slopes
 
-    bounds = [(1e-2, 1e2), *[(None, None)] * classes]
-    start = np.append(1.0, np.zeros(classes))
-    sharpness, *shifts = minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x
+    bounds = [(1e-2, 1e2), (0, 1e2), *[(None, None)] * classes]
+    start = np.append([1.0, 0.0], np.zeros(classes))
+    sharpness, correction, *shifts = minimize(loss, start, jac=True, bounds=bounds, tol=1e-10).x
     temperature = float(spread / sharpness)
-    offsets = shifts - centres / temperature
+    offsets = shifts - centre / temperature - correction * leans
     return Calibration(temperature, (offsets - offsets[:, :1]).tolist())
 
 
