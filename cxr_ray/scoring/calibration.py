@@ -47,12 +47,17 @@ def _means(rows: NDArray[np.float64], parts: NDArray[np.intp]) -> NDArray[np.flo
 def operating_threshold(
     positive: NDArray[np.bool_], probs: NDArray[np.float64], metric: str, target: float
 ) -> float:
-    """The cut that meets the target and costs the other side least. At it, a film is positive."""
+    """At it, a film is positive. It leaves the even cut only as far as the target demands.
+
+    The even cut weighs both classes alike, and for calibrated probabilities is the prevalence. A
+    good model passes the target there, and holding it to the target would miss clear cases.
+    """
     sign = 1 if metric == "sensitivity" else -1
     own, others = (sign * probs[positive == (sign == side)] for side in (1, -1))
     last = np.sort(own)[::-1][int(np.ceil(target * len(own) - 1e-9)) - 1]
-    # Up to the other side's next film, a looser cut costs nothing. Where the classes lie far
-    # apart, stopping at `last` would miss clear cases for no gain.
+    if sign * positive.mean() < last:
+        return float(positive.mean())
+    # Up to the other side's next film, a looser cut costs nothing.
     costly = others[others < last].max(initial=0 if sign == 1 else -1)
     free = own[(own > costly) & (own <= last)].min(initial=last)
     cut = sign * (free + costly) / 2

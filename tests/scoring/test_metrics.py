@@ -73,7 +73,7 @@ def test_one_class_leaves_some_metrics_undefined():
     assert np.isnan([scores[name] for name in ("specificity", "auc", "mcc")]).all()
 
 
-@pytest.mark.parametrize("target", [0.5, 0.9, 1.0])
+@pytest.mark.parametrize("target", [0.7, 0.9, 1.0])
 def test_the_operating_point_meets_its_target_at_the_least_cost(target):
     positive, probs = np.arange(200) % 2 == 0, np.random.default_rng(0).random(200)
 
@@ -88,9 +88,9 @@ def test_the_operating_point_meets_its_target_at_the_least_cost(target):
 
 
 @pytest.mark.parametrize("metric", ["sensitivity", "specificity"])
-def test_between_classes_that_lie_apart_the_threshold_is_midway(metric):
-    probs = np.concatenate([np.linspace(0, 0.1, 100), np.linspace(0.9, 1, 100)])
-    assert operating_threshold(probs > 0.5, probs, metric, 0.95) == pytest.approx(0.5)
+def test_a_model_that_passes_the_target_is_cut_at_the_prevalence(metric):
+    probs = np.concatenate([np.linspace(0, 0.1, 149), [0.95, 0.05], np.linspace(0.9, 1, 49)])
+    assert operating_threshold(np.arange(200) >= 150, probs, metric, 0.95) == 0.25
 
 
 @pytest.mark.parametrize("shares", [[0.95, 0.05], [0.1, 0.9], [0.85, 0.1, 0.05]])
