@@ -2,6 +2,7 @@
 # Needs: two cores for a minute or two; no network.
 #
 # The phantoms show no real disease, and scores on them say nothing about patients.
+# One sick phantom in six shows nothing, so the operating point asks for a sensitivity of 0.75.
 
 # Of two, the last is positive
 classes: [normal, covid]
@@ -30,16 +31,25 @@ sources:
       view: view
       # Sex; likewise
       sex: sex
-      # Age in years; likewise
+      # Age; likewise
       age: age
-    # Label: class, where the names differ. * is a wildcard
+      # train, val or test; null finds a column named like `split`
+      split: null
+    # Label: class, where the names differ. * is a wildcard; a bare * takes the rest
     labels: {}
-    # Column: [values to keep]. `path` is the file
+    # Column or DICOM field: [values to keep]. `path` is the file
     filters: {}
+    # Leave out what the table or header marks as lateral or CT
+    frontal_only: true
+    # Keep the source's own test set; false splits its films anew
+    own_test: true
+    # File in the source that lists its test films; null finds one like test_list.txt
+    test_list: null
     # Class: most films to take
     caps: {}
-    # Regular expression on the file's name; its first group is the patient
-    patient_pattern: null
+    # Regular expression on the film's path, whose first group is the patient;
+    # auto for the well-known layouts; null for none
+    patient_pattern: auto
     # Failing a column or pattern, use DICOM's PatientID
     patient_header: true
     # Keeps these ids apart from equal ids in other sources
@@ -67,6 +77,8 @@ split:
   folds: 5
   # For the test set and the folds
   seed: 0
+  # Films keep the places recorded under this name in splits/; a new one starts afresh
+  name: main
 
 # Edges are filled with the nearest pixel
 augment:
@@ -166,11 +178,11 @@ evaluate:
   # sensitivity or specificity: what the operating point must reach
   operating_metric: sensitivity
   # Its wanted value on validation films
-  operating_target: 0.95
+  operating_target: 0.75
   # For the bootstrap
   seed: 0
 
-# Resources. No stage reruns when these change
+# Resources. Nothing is computed again when these change
 cluster:
   # Most cores to use; null for all
   cpus: null

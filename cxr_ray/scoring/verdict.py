@@ -35,9 +35,19 @@ _NOTHING = "The leading model has learned nothing that these films can show."
 _ELSEWHERE = "These scores do not hold on films from elsewhere."
 _UNSEEN = "The cross-validated scores do not hold on the test set."
 _ONE_SIDED = "Do not go by the accuracy."
+_OUT_OF_REACH = "The operating point is out of this model's reach."
 _TOO_FEW = "There are too few films to tell whether these scores can be believed."
 _QUIET = "No shortcut was found."
-_GRAVEST_FIRST = [_SHORTCUT, _NOTHING, _UNSEEN, _ELSEWHERE, _TOO_FEW, _ONE_SIDED, _QUIET]
+_GRAVEST_FIRST = [
+    _SHORTCUT,
+    _NOTHING,
+    _UNSEEN,
+    _ELSEWHERE,
+    _TOO_FEW,
+    _ONE_SIDED,
+    _OUT_OF_REACH,
+    _QUIET,
+]
 
 
 class Verdict(NamedTuple):
@@ -107,9 +117,8 @@ def _at_home(card: Scorecard, classes: list[str]) -> Iterator[Verdict]:
         never = f"{card.name} never finds {' or '.join(missed)} the likeliest class"
         yield _doubt(_ONE_SIDED, f"{never}: judge it by its AUC and its operating point.")
     elif len(called) == 1:
-        yield _doubt(
-            _ONE_SIDED, f"At its threshold, {card.name} calls every film {classes[called.pop()]}."
-        )
+        every = f"At its threshold, {card.name} calls every film {classes[called.pop()]}."
+        yield _doubt(_OUT_OF_REACH, f"{every} Lower evaluate.operating_target.")
 
 
 def _elsewhere(card: Scorecard, classes: list[str]) -> Iterator[Verdict]:

@@ -37,6 +37,7 @@ def card(labels, sick, outside=(), sick_outside=(), name="cnn"):
         ((EVEN, np.full(500, 0.6)), "learned nothing", "calls every film covid"),
         ((EVEN, NOISE), "learned nothing", "0.5 is chance"),
         ((EVEN, np.append(SKILLED[:400], NOISE[400:])), "test set", "1.00 in cross-validation"),
+        ((EVEN, np.where(np.arange(500) % 10 == 1, 0, SKILLED)), "reach", "every film covid"),
         ((RARE, 0.2 * RARE + 0.1 * NOISE), "accuracy", "never finds covid"),
         ((EVEN, SKILLED, EVEN[:60], NOISE[100:160]), "elsewhere", "falls from 1.00"),
         ((EVEN, SKILLED, [1] * 30, [0.1] * 30), "elsewhere", "finds 0% of the covid films"),
