@@ -23,7 +23,7 @@ _DIGITS = 16
 def recorded(settings: Split, file_hashes: Iterable[str]) -> list[int]:
     """A record made with another number of folds still settles the test set."""
     own = _file(settings)
-    others = sorted(own.parent.glob(_file(settings, "*").name))
+    others = sorted(set(own.parent.glob(_file(settings, "*").name)) - {own})
     places = {
         film: TEST if at == TEST else ANY_FOLD for f in others for film, at in _read(f).items()
     }
@@ -59,8 +59,10 @@ def adopt_unrecorded(settings: Split) -> None:
 
 def check_same_as_unrecorded(settings: Split) -> None:
     """In a clone that has not pulled its tables, dvc.lock alone tells that the split has moved."""
+    if paths.SPLITS.exists():
+        return
     before, stage = _last_run()
-    if paths.SPLITS.exists() or before != settings:
+    if before != settings:
         return
     found = hashlib.md5(paths.SPLIT.read_bytes(), usedforsecurity=False).hexdigest()
     if found not in [output.get("md5") for output in stage["outs"]]:

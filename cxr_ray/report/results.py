@@ -38,7 +38,7 @@ class Results:
         }
         audited = tables.read_table(paths.AUDIT / tables.PREDICTIONS_FILE)
         findings = json.loads((paths.AUDIT / FINDINGS_FILE).read_text())
-        if not covers(audited, films) or findings.get("films", films_digest()) != films_digest():
+        if not covers(audited, films) or findings.get("films") not in (None, films_digest()):
             raise CxrError(f"{paths.AUDIT} is from other films: run `dvc repro`")
         models, probes = (
             {
